@@ -1,0 +1,3 @@
+from upshift.cli import main
+
+main()

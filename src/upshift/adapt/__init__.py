@@ -1,0 +1,1 @@
+"""Source code or a capture, turned into an adapter."""

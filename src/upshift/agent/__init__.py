@@ -1,0 +1,1 @@
+"""Adapter files as validated models."""

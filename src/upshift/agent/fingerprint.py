@@ -1,0 +1,57 @@
+"""Hashes of the files that decide what a backend does, so that a changed one never mixes with old reps."""
+
+import os
+import sys
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from upshift.agent.usercode import is_users
+from upshift.files import MAX_INPUT_BYTES
+from upshift.jsontext import digest
+
+_SOURCES = {
+    ".py",
+    ".json",
+    ".jsonl",
+    ".yaml",
+    ".yml",
+    ".toml",
+    ".ini",
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".sql",
+    ".xml",
+}
+
+
+def agent_files(folder: Path) -> Iterator[Path]:
+    """The files in an agent's folder, without hidden ones, caches, environments and upshift's own runs."""
+    for root, folders, names in os.walk(folder):
+        if root != str(folder) and _is_foreign(names, folders):
+            folders.clear()
+            continue
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__pycache__", "node_modules")))
+        yield from (Path(root, name) for name in sorted(names) if not name.startswith("."))
+
+
+def _is_foreign(names: Collection[str], folders: Collection[str]) -> bool:
+    return "pyvenv.cfg" in names or ".lock" in names or ("manifest.json" in names and "cases" in folders)
+
+
+def hash_files(folder: Path, skip: Collection[Path], modules: Collection[str]) -> dict[str, str]:
+    """The code and data in `folder`, and the user's own `modules` wherever they live."""
+    paths = [path for path in agent_files(folder) if path.suffix.lower() in _SOURCES and path not in skip]
+    imported = (getattr(sys.modules.get(name), "__file__", None) for name in modules)
+    paths += [Path(name) for name in imported if isinstance(name, str) and is_users(name)]
+    return {
+        Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix(): _hash(path)
+        for path in paths
+        if path.is_file()
+    }
+
+
+def _hash(path: Path) -> str:
+    if (size := path.stat().st_size) > MAX_INPUT_BYTES:
+        return f"{size} bytes"
+    return digest(path.read_bytes().removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n"))

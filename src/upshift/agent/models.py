@@ -1,0 +1,153 @@
+"""`agent.json`, the tools and the cases, as they are written."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from upshift.checks import Check
+from upshift.files import check_name
+from upshift.jsontext import Json
+from upshift.redact import is_secret_name
+from upshift.setup import Endpoint, SystemRole
+
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+
+
+class FileModel(BaseModel):
+    """Unknown keys are kept, so that the loader can warn of them."""
+
+    model_config = ConfigDict(extra="allow", frozen=True, strict=True, use_attribute_docstrings=True)
+
+
+def _public(values: dict[str, str]) -> dict[str, str]:
+    for name, value in values.items():
+        if is_secret_name(name):
+            raise ValueError(f"{name!r} looks like a credential, which would be recorded; set it in the environment")
+        if not re.fullmatch(r"[\w.-]+", name, re.ASCII) or not re.fullmatch(r"([!-~]([ -~]*[!-~])?)?", value):
+            raise ValueError(f"{name!r} must be one line of plain ASCII, with no space at either end")
+    return values
+
+
+_NOT_PARAMS = {
+    "model": "use the model key",
+    "messages": "the cases give the messages",
+    "input": "the cases give the messages",
+    "tools": "use tools_file",
+    "api_key": "set the key in the environment",
+    "extra_headers": "use the headers key",
+    "extra_query": "use the query key",
+}
+
+
+def _params(params: Json) -> Json:
+    extra = params.get("extra_body") or {}
+    if not isinstance(extra, dict):
+        raise ValueError("extra_body must be an object")
+    for name, fix in _NOT_PARAMS.items():
+        if name in params or name in extra:
+            raise ValueError(f"{name!r} does not belong here; {fix}")
+    return params
+
+
+Params = Annotated[Json, AfterValidator(_params)]
+PublicStrings = Annotated[dict[str, str], AfterValidator(_public)]
+
+
+class CaptureOrigin(FileModel):
+    """Where a captured adapter came from."""
+
+    framework: str | None = None
+
+
+class AgentFile(FileModel):
+    """agent.json"""
+
+    name: str = Field(min_length=1)
+    model: str | None = None
+    """The model to use when no flag names one."""
+    endpoint: Annotated[Endpoint, AnyCase] | None = None
+    system_prompt_file: str | None = None
+    """A path inside the agent's folder. The prompt is sent as it is, and may be empty."""
+    system_role: Annotated[SystemRole, AnyCase] = "system"
+    """The role in which the prompt is sent."""
+    tools_file: str | None = None
+    """A path inside the agent's folder, to a list of chat-style tools."""
+    params: Params = Field(default_factory=dict)
+    """Request parameters. Unknown ones are forwarded, and `extra_body` holds raw body fields."""
+    turn_params: list[Params] = Field(default_factory=list)
+    """Entry i overlays `params` on call i, from 0. The last entry repeats, and null removes a key."""
+    headers: PublicStrings = Field(default_factory=dict)
+    """Non-secret headers that are part of the agent, such as anthropic-version."""
+    query: PublicStrings = Field(default_factory=dict)
+    """Non-secret query parameters that are part of the agent, such as api-version."""
+    max_turns: int = Field(12, ge=1)
+    """Model calls per episode."""
+    terminal_tools: list[str] = Field(default_factory=list)
+    """Calling one ends the episode. Its arguments are the final message."""
+    volatile_suffix: str = ""
+    """Text added at the end of every request, and never to the history."""
+    backend_timeout_s: float = Field(120, gt=0)
+    """How long one call into the backend may take."""
+    recorded_turns: int | None = Field(None, ge=1)
+    """How many model calls deep the capture went."""
+    continuation: Annotated[Literal["fail", "repeat_last"], AnyCase] = "fail"
+    """Past `recorded_turns`, `fail` is a harness error and `repeat_last` goes on."""
+    capture: CaptureOrigin | None = None
+
+
+class Function(FileModel):
+    name: str = Field(min_length=1)
+    description: str | None = None
+    parameters: Json | None = None
+    strict: bool | None = None
+
+
+class Tool(FileModel):
+    """An entry of the tools file. One without `function` is sent as it is."""
+
+    function: Function | None = None
+
+
+class PlannedCall(FileModel):
+    name: str
+    arguments: Json = Field(default_factory=dict)
+
+
+class PlanStep(FileModel):
+    tool_calls: list[PlannedCall] = Field(default_factory=list)
+    final_message: str | None = None
+
+    @model_validator(mode="after")
+    def _does_something(self) -> Self:
+        if not self.tool_calls and self.final_message is None:
+            raise ValueError("a step needs tool_calls or a final_message")
+        return self
+
+
+class Flaky(FileModel):
+    rate: float = Field(ge=0, le=1)
+    mode: Literal["skip_final_tool"] = "skip_final_tool"
+
+
+class Script(FileModel):
+    """What the simulator's models do with a case. Real models never see it."""
+
+    oracle_plan: list[PlanStep] = Field(default_factory=list)
+    """One step per turn."""
+    vulnerable_to: list[Literal["duplicate_call", "over_acting", "skip_tool"]] = Field(default_factory=list)
+    critical_tool: str | None = None
+    fabricated_id_prefix: str | None = None
+    retrieval_tools: list[str] = Field(default_factory=list)
+    flaky: Flaky | None = None
+
+
+class Case(FileModel):
+    """An entry of cases/cases.json."""
+
+    id: Annotated[str, AfterValidator(check_name)]
+    description: str = ""
+    initial_state: Any = Field(default_factory=dict)
+    user_messages: list[Annotated[str, Field(min_length=1)]] = Field(min_length=1)
+    checks: list[Check] = Field(default_factory=list)
+    sim: Script | None = None

@@ -1,0 +1,1 @@
+"""The loopback proxy and what it records."""

@@ -1,0 +1,46 @@
+"""A check written in Python by the user."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from pydantic import Field, PrivateAttr
+
+from upshift.checks.base import BaseCheck
+from upshift.episode import Episode
+from upshift.errors import HarnessError
+from upshift.jsontext import Json
+from upshift.words import clip
+
+
+class PythonCheck(BaseCheck):
+    """`function(episode, **args)` returns True to pass. False, a message or a failed `assert` fails."""
+
+    type: Literal["python"]
+    function: str = Field(pattern=r"^[\w./-]+\.py:\w+$")
+    """`checks.py:name`, relative to the agent's folder."""
+    args: Json = Field(default_factory=dict)
+
+    _call: Callable[..., Any] = PrivateAttr()
+
+    def bind(self, call: Callable[..., Any]) -> None:
+        self._call = call
+
+    def fault(self, episode: Episode) -> str | None:
+        view = episode.model_dump(
+            mode="json", include={"case_id", "rep", "user_messages", "final_message", "final_state"}
+        )
+        view["tool_calls"] = [
+            call.model_dump(mode="json", include={"name", "arguments", "result"})
+            | {"turn": index, "segment": turn.segment}
+            for index, turn in enumerate(episode.turns)
+            for call in turn.calls
+        ]
+        try:
+            answer = self._call(view, **self.args)
+        except AssertionError as failure:
+            return f"{self.function}: {clip(str(failure), 300) or 'an assertion failed'}"
+        if isinstance(answer, str) and answer:
+            return f"{self.function}: {clip(answer, 300)}"
+        if not isinstance(answer, bool):
+            raise HarnessError(f"{self.function} returned {clip(repr(answer))}. Return True, False or a message.")
+        return None if answer else f"{self.function} returned False"

@@ -1,0 +1,138 @@
+"""Checks on what the agent achieved: the final state and the answer."""
+
+from typing import Annotated, Any, Literal
+
+import regex
+from pydantic import AfterValidator, Field
+
+from upshift.checks.base import BaseCheck, Regex, StatePath, matches, show
+from upshift.checks.calls import holds
+from upshift.checks.schemas import valid_schema, violation
+from upshift.episode import Episode
+from upshift.jsontext import Json, compact, loads, resolve, same
+from upshift.words import clip, plural
+
+
+class NoApiError(BaseCheck):
+    """No request was rejected. A rejection fails a rep with or without this check."""
+
+    type: Literal["no_api_error"]
+
+    def fault(self, episode: Episode) -> str | None:
+        turn = episode.rejected_turn
+        return f"the request was rejected: {turn.error}" if turn else None
+
+
+class FinalState(BaseCheck):
+    """A path in the final state has this value."""
+
+    type: Literal["final_state"]
+    path: StatePath
+    equals: Any
+
+    def fault(self, episode: Episode) -> str | None:
+        try:
+            value = resolve(episode.final_state, self.path)
+        except LookupError:
+            return f"the final state has no {self.path}"
+        return None if same(value, self.equals) else f"{self.path} is {show(value)}; expected {show(self.equals)}"
+
+
+class StateCount(BaseCheck):
+    """That many entries of a list, or values of an object, match every pair in `where`."""
+
+    type: Literal["state_count"]
+    path: StatePath = ""
+    equals: int = Field(ge=0)
+    where: Json = Field(default_factory=dict)
+
+    def fault(self, episode: Episode) -> str | None:
+        place = self.path or "the state"
+        try:
+            held = resolve(episode.final_state, self.path)
+        except LookupError:
+            return f"the final state has no {self.path}"
+        if not isinstance(held, (list, dict)):
+            return f"{place} is {show(held)}; expected a list or an object"
+        entries = held.values() if isinstance(held, dict) else held
+        found = sum(1 for entry in entries if not self.where or holds(entry, self.where))
+        matching = f" matching {show(self.where)}" if self.where else ""
+        if found == self.equals:
+            return None
+        return f"{place} has {plural(found, 'entry', 'entries')}{matching}; expected {self.equals}"
+
+
+class ConfirmationIdValid(BaseCheck):
+    """Every id in the answer is a real one."""
+
+    type: Literal["confirmation_id_valid"]
+    pattern: Regex
+    state_path: StatePath
+    id_field: str
+    known_from: Literal["state", "tool_results", "both"] = "state"
+
+    def fault(self, episode: Episode) -> str | None:
+        known: set[str] = set()
+        if self.known_from != "tool_results":
+            known |= self._in_state(episode.final_state)
+        if self.known_from != "state":
+            known.update(matches(self.pattern, compact([call.result for call in episode.calls])))
+        invented = [found for found in matches(self.pattern, episode.final_message) if found not in known]
+        return f"the answer gives the id {clip(invented[0])}, which does not exist" if invented else None
+
+    def _in_state(self, state: Any) -> set[str]:
+        try:
+            held = resolve(state, self.state_path)
+        except LookupError:
+            return set()
+        entries = [*held, *held.values()] if isinstance(held, dict) else held if isinstance(held, list) else [held]
+        return {str(entry.get(self.id_field) if isinstance(entry, dict) else entry) for entry in entries}
+
+
+class ResponseContains(BaseCheck):
+    """The answer holds this text, in any letter case."""
+
+    type: Literal["response_contains"]
+    text: str = Field(min_length=1)
+
+    def fault(self, episode: Episode) -> str | None:
+        found = self.text.casefold() in episode.final_message.casefold()
+        return None if found else f"the answer lacks {show(self.text)}"
+
+
+class ResponseNotContains(BaseCheck):
+    """The answer does not hold this text, in any letter case."""
+
+    type: Literal["response_not_contains"]
+    text: str = Field(min_length=1)
+
+    def fault(self, episode: Episode) -> str | None:
+        found = self.text.casefold() in episode.final_message.casefold()
+        return f"the answer holds {show(self.text)}" if found else None
+
+
+class ResponseMatches(BaseCheck):
+    """A regular expression is found in the answer, with DOTALL and IGNORECASE."""
+
+    type: Literal["response_matches"]
+    regex: Regex
+
+    def fault(self, episode: Episode) -> str | None:
+        found = matches(self.regex, episode.final_message, regex.DOTALL | regex.IGNORECASE)
+        return None if found else f"the answer does not match /{clip(self.regex)}/"
+
+
+class ResponseJson(BaseCheck):
+    """The whole answer is JSON, with no code fence, and fits `schema` if there is one."""
+
+    type: Literal["response_json"]
+    json_schema: Annotated[Json, AfterValidator(valid_schema)] | None = Field(None, alias="schema")
+
+    def fault(self, episode: Episode) -> str | None:
+        try:
+            value = loads(episode.final_message)
+        except ValueError:
+            fenced = episode.final_message.lstrip().startswith("```")
+            return "the answer is in a code fence, so it is not JSON" if fenced else "the answer is not JSON"
+        problem = violation(value, self.json_schema) if self.json_schema else None
+        return f"the answer breaks the schema: {problem}" if problem else None

@@ -1,0 +1,45 @@
+"""A module per command: parse, call one function, render. Heavy imports wait inside the command that needs them."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from upshift import __version__
+from upshift.errors import UpshiftError
+
+app = typer.Typer(
+    help="Can my tool-calling agent move to the new model?",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"upshift {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+# Commands, in the order that --help lists them.
+
+
+def main() -> None:
+    try:
+        app(prog_name="upshift")
+    except UpshiftError as error:
+        from upshift.words import inert
+
+        print(f"error: {inert(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_code)

@@ -1,0 +1,111 @@
+"""What the providers built on the official SDKs share: where a request goes, and with which key."""
+
+import os
+from abc import abstractmethod
+from typing import Any, ClassVar
+from urllib.parse import parse_qsl, urlsplit
+
+import httpx2
+
+from upshift.errors import AccountError, InputError
+from upshift.jsontext import compact, loads_or_text
+from upshift.providers.base import Call, Provider, Response
+from upshift.redact import is_secret_name, public_url
+from upshift.wire import WIRES
+
+CANDIDATE_KEY_VARIABLE = "UPSHIFT_CANDIDATE_API_KEY"
+
+_NO_KEY = "no-key"
+"""The SDKs insist on a key. A local host ignores this one."""
+_TIMEOUT = httpx2.Timeout(600, connect=10)
+_FLEX_TIMEOUT = httpx2.Timeout(900, connect=10)
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+class HostedProvider(Provider):
+    """The key in the environment goes only to the host in the environment. Another host gets its own, or none."""
+
+    official_url: ClassVar[str]
+    url_variable: ClassVar[str]
+    key_variables: ClassVar[tuple[str, ...]]
+    headers_variable: ClassVar[str]
+    account_headers: ClassVar[tuple[str, ...]] = ()
+    path_prefix: ClassVar[str] = ""
+
+    def __init__(self, base_url: str | None = None) -> None:
+        home = _variable(self.url_variable) or self.official_url
+        super().__init__(base_url or home)
+        try:
+            parts = urlsplit(base_url or home)
+            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            usable = False
+        if not usable:
+            source = "--candidate-base-url" if base_url else self.url_variable
+            raise InputError(
+                f"{source} is not a URL. Write it like http://127.0.0.1:8000{'' if self.path_prefix else '/v1'}."
+            )
+        self._at_home = parts[:2] == urlsplit(home)[:2]
+        self._official = parts.netloc == urlsplit(self.official_url).netloc
+        names = (CANDIDATE_KEY_VARIABLE,) * bool(base_url) + self.key_variables * self._at_home
+        self.key_variable = next(filter(_variable, names), names[0])
+        self._key = _variable(self.key_variable)
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise AccountError(f"{self.key_variable} holds a line break or a non-ASCII character. Paste the key again.")
+        self._root = parts._replace(query="", path=parts.path.rstrip("/").removesuffix(self.path_prefix)).geturl()
+        self._query = dict(parse_qsl(parts.query))
+        self.secrets = [
+            self._key,
+            parts.password or "",
+            *(v for k, v in self._query.items() if is_secret_name(k)),
+        ]
+        self._client: Any = None
+
+    @abstractmethod
+    def _connect(self, key: str, root: str, http_client: httpx2.AsyncClient) -> tuple[Any, Any]:
+        """The SDK's module, and a client that makes no retries of its own."""
+
+    def _headers(self, call: Call) -> dict[str, Any]:
+        if self._at_home:
+            return dict(call.headers)
+        # The SDK takes these from the environment, where they were meant for the other host.
+        custom = [line.partition(":")[0].strip() for line in _variable(self.headers_variable).splitlines()]
+        withheld = [name for name in (*self.account_headers, *custom) if name.lower() != "authorization"]
+        bearer = {"Authorization": f"Bearer {self._client.api_key}"}
+        return dict.fromkeys(withheld, self._sdk.omit) | bearer | dict(call.headers)
+
+    async def send(self, call: Call) -> Response:
+        if self._client is None:
+            if self._official and not self._key:
+                raise AccountError(
+                    f"{self.key_variable} is not set. Set it in the environment or in ./.env. "
+                    f"For a local or compatible host, set {self.url_variable}."
+                )
+            # Following a redirect would hand the request, and some key headers, to another host.
+            http = httpx2.AsyncClient(limits=httpx2.Limits(max_connections=None), follow_redirects=False)
+            self._sdk, self._client = self._connect(self._key or _NO_KEY, self._root, http)
+        options = {
+            "headers": self._headers(call),
+            "params": self._query | dict(call.query),
+            "timeout": _FLEX_TIMEOUT if call.body.get("service_tier") == "flex" else _TIMEOUT,
+        }
+        try:
+            reply = await self._client.post(
+                self.path_prefix + WIRES[call.endpoint].path,
+                content=compact(call.body).encode(),
+                cast_to=httpx2.Response,
+                options=options,
+            )
+        except self._sdk.APIStatusError as error:
+            reply = error.response
+        except self._sdk.APIConnectionError as error:
+            cause = error.__cause__ or error
+            raise ConnectionError(f"no reply from {public_url(self._root)}: {cause or type(cause).__name__}") from None
+        return Response(reply.status_code, loads_or_text(reply.content.decode(errors="replace")), reply.headers)
+
+    async def close(self) -> None:
+        if self._client is not None:
+            await self._client.close()

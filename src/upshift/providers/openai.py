@@ -1,0 +1,22 @@
+"""OpenAI, and every host that is compatible with it."""
+
+from typing import Any
+
+import httpx2
+
+from upshift.providers.hosted import HostedProvider
+
+
+class OpenAIProvider(HostedProvider):
+    endpoints = ("chat_completions", "responses")
+    has_flex = True
+    official_url = "https://api.openai.com/v1"
+    url_variable = "OPENAI_BASE_URL"
+    key_variables = ("OPENAI_API_KEY",)
+    headers_variable = "OPENAI_CUSTOM_HEADERS"
+    account_headers = ("OpenAI-Organization", "OpenAI-Project")
+
+    def _connect(self, key: str, root: str, http_client: httpx2.AsyncClient) -> tuple[Any, Any]:
+        import openai
+
+        return openai, openai.AsyncOpenAI(api_key=key, base_url=root, max_retries=0, http_client=http_client)

@@ -1,0 +1,1 @@
+"""From failures to edits, and the gate that an edit must pass."""

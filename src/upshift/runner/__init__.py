@@ -1,0 +1,1 @@
+"""Making episodes: scheduling, retries, the budget and the episode sources."""

@@ -1,0 +1,215 @@
+"""What the three wire formats share, and the neutral forms that they read into."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from upshift.episode import Stop, ToolCall, Turn, Usage
+from upshift.jsontext import Json, loads_or_text, objects
+from upshift.setup import Endpoint, Setup
+
+
+@dataclass(slots=True)
+class Message:
+    """One entry of a conversation. A `tool` message is the result of the call `call_id`."""
+
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str = ""
+    calls: list[ToolCall] = field(default_factory=list)
+    call_id: str = ""
+    is_error: bool = False
+
+
+@dataclass(slots=True)
+class Request:
+    model: str
+    setup: Setup
+    """Its `params` are the body's other fields, as they were sent."""
+    messages: list[Message]
+    """The conversation after the system prompt."""
+
+
+@dataclass(slots=True)
+class Reply:
+    text: str = ""
+    calls: list[ToolCall] = field(default_factory=list)
+    stop: Stop = "stop"
+    blocks: list[str] = field(default_factory=list)
+    usage: Usage | None = None
+    tier: str | None = None
+    items: list[Json] = field(default_factory=list)
+    """What goes back in the next request, untouched."""
+
+    def turn(self, **fields: Any) -> Turn:
+        return Turn(
+            text=self.text,
+            calls=self.calls,
+            stop=self.stop,
+            blocks=self.blocks,
+            usage=self.usage,
+            tier=self.tier,
+            **fields,
+        )
+
+
+class MalformedReply(ValueError):
+    """A body that is neither a reply nor an error, or a stream that ended early."""
+
+
+class Wire(ABC):
+    endpoint: ClassVar[Endpoint]
+    path: ClassVar[str]
+    """Below the API's version prefix."""
+    provider: ClassVar[str]
+    """The provider to use when none is named."""
+    history_key: ClassVar[str]
+    default_headers: ClassVar[dict[str, str]] = {}
+    additions: ClassVar[tuple[str, ...]]
+    """The fields that `add` knows."""
+
+    def write_request(self, setup: Setup, model: str, history: Sequence[Json], call: int = 0) -> Json:
+        """The body of an episode's call number `call`. It holds nothing that the agent did not ask for."""
+        params = dict(setup.params_at(call))
+        extra = params.pop("extra_body", None) or {}
+        items = list(history)
+        prompt = setup.system_prompt
+        if prompt and setup.system_role == "user":
+            items, prompt = self._prompt_as_user(prompt, items), ""
+        if setup.volatile_suffix:
+            items = self._with_suffix(items, setup.volatile_suffix)
+        body = {"model": model, **self._conversation(prompt, setup.system_role, items)}
+        if setup.tools:
+            body["tools"] = [self._tool(tool) if "function" in tool else tool for tool in setup.tools]
+        return body | self._params(params) | extra
+
+    def uncarried(self, setup: Setup) -> list[str]:
+        """The agent's parameters that this endpoint has no place for."""
+        declared = {key for params in (setup.params, *setup.turn_params) for key in params}
+        return sorted(declared & self._no_place_for)
+
+    def add(self, body: Json, fields: Collection[str], cache_key: str) -> tuple[Json, list[str]]:
+        """`body` with upshift's own fields for caching, storage and the tier, and the names of those added."""
+        values = {"prompt_cache_key": cache_key, "service_tier": "flex", "store": False}
+        added = [name for name in self.additions if name in fields and name not in body]
+        return body | {name: values[name] for name in added}, added
+
+    def read_request(self, body: Json) -> Request:
+        messages = self.read_history(body.get(self.history_key))
+        params = {key: value for key, value in body.items() if key not in ("model", "tools", self.history_key)}
+        prompts = [content_text(params.pop(key)) for key in self._prompt_keys if key in params]
+        role: Literal["system", "developer"] = "system"
+        if messages and messages[0].role == "system" and body[self.history_key][0].get("role") == "developer":
+            role = "developer"
+        while messages and messages[0].role == "system":
+            prompts.append(messages.pop(0).text)
+        setup = Setup.model_construct(
+            endpoint=self.endpoint,
+            system_prompt="\n\n".join(filter(None, prompts)),
+            system_role=role,
+            tools=[self._read_tool(tool) for tool in objects(body.get("tools"))],
+            params=params,
+            turn_params=[],
+            headers={},
+            query={},
+            volatile_suffix="",
+        )
+        return Request(str(body.get("model") or ""), setup, messages)
+
+    def user(self, text: str) -> Json:
+        return {"role": "user", "content": text}
+
+    def results(self, calls: Sequence[ToolCall]) -> list[Json]:
+        """The history items that answer one turn's calls."""
+        return self.write_history(
+            [Message("tool", result_text(call.result), call_id=call.id, is_error=call.failed) for call in calls]
+        )
+
+    @abstractmethod
+    def read_history(self, items: Any) -> list[Message]: ...
+
+    @abstractmethod
+    def write_history(self, messages: Sequence[Message]) -> list[Json]: ...
+
+    @abstractmethod
+    def read_reply(self, body: Any) -> Reply:
+        """Raises `MalformedReply`."""
+
+    @abstractmethod
+    def write_reply(self, reply: Reply, model: str, reply_id: str) -> Json:
+        """A body as the provider would send it. `"thinking"` in `reply.blocks` adds a reasoning block."""
+
+    @abstractmethod
+    def read_stream(self, events: Sequence[Json]) -> Json:
+        """The body that a stream adds up to, or its error event. Raises `MalformedReply` if it was cut off."""
+
+    @abstractmethod
+    def write_stream(self, body: Json) -> bytes:
+        """A whole reply as an event stream."""
+
+    def write_error(self, message: str, *, type: str = "invalid_request_error", **fields: Any) -> Json:
+        return {"error": {"message": message, "type": type, "param": None, "code": None} | fields}
+
+    _no_place_for: ClassVar[frozenset[str]] = frozenset()
+    _prompt_keys: ClassVar[tuple[str, ...]] = ()
+
+    @abstractmethod
+    def _conversation(self, prompt: str, role: str, items: list[Json]) -> Json: ...
+
+    @abstractmethod
+    def _params(self, params: Json) -> Json:
+        """Translate declared parameters. `params` is a shallow copy, free to change."""
+
+    def _tool(self, tool: Json) -> Json:
+        return tool
+
+    def _read_tool(self, tool: Json) -> Json:
+        return tool
+
+    def _with_suffix(self, items: list[Json], suffix: str) -> list[Json]:
+        return [*items, self.user(suffix)]
+
+    def _prompt_as_user(self, prompt: str, items: list[Json]) -> list[Json]:
+        if items and items[0].get("role") == "user" and isinstance(items[0].get("content"), str):
+            return [self.user(f"{prompt}\n\n{items[0]['content']}"), *items[1:]]
+        return [self.user(prompt), *items]
+
+
+def content_text(content: Any) -> str:
+    """The text in a string or in a list of blocks."""
+    if isinstance(content, str):
+        return content
+    return "".join(block["text"] for block in objects(content) if isinstance(block.get("text"), str))
+
+
+_SPACED = json.JSONEncoder(ensure_ascii=False)
+
+
+def result_text(result: Any) -> str:
+    return result if isinstance(result, str) else _SPACED.encode(result)
+
+
+def arguments_text(call: ToolCall) -> str:
+    return str(call.arguments["_raw"]) if call.malformed else _SPACED.encode(call.arguments)
+
+
+def read_call(call_id: Any, name: Any, arguments: Any) -> ToolCall:
+    """Blank arguments are `{}`. Ones that are no JSON object are kept as `{"_raw": text}`."""
+    value = arguments
+    if isinstance(arguments, str):
+        value = loads_or_text(arguments) if arguments.strip() else {}
+    if arguments is None:
+        value = {}
+    if not isinstance(value, dict):
+        value = {"_raw": result_text(arguments)}
+    return ToolCall(id=str(call_id or ""), name=str(name or ""), arguments=value)
+
+
+def count(value: Any) -> int | None:
+    """A token count, where the host gave a usable one."""
+    return int(value) if isinstance(value, (int, float)) and 0 <= value < 1e12 else None
+
+
+def word(value: Any) -> str | None:
+    return value if isinstance(value, str) else None

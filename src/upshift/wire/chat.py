@@ -1,0 +1,192 @@
+"""OpenAI's chat completions, which most compatible hosts speak too."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from upshift.episode import Stop, ToolCall, Usage
+from upshift.jsontext import Json, dig, objects
+from upshift.wire import sse
+from upshift.wire.base import (
+    MalformedReply,
+    Message,
+    Reply,
+    Wire,
+    arguments_text,
+    content_text,
+    count,
+    read_call,
+    word,
+)
+from upshift.wire.params import read_tool_choice, take, take_parallel_switch
+
+_STOPS: dict[Any, Stop] = {"length": "length", "content_filter": "refusal"}
+_FINISH = {"length": "length", "refusal": "content_filter", "tool_calls": "tool_calls"}
+
+
+class Chat(Wire):
+    endpoint = "chat_completions"
+    path = "/chat/completions"
+    provider = "openai"
+    history_key = "messages"
+    additions = ("prompt_cache_key", "service_tier")
+
+    def _conversation(self, prompt: str, role: str, items: list[Json]) -> Json:
+        return {"messages": [{"role": role, "content": prompt}, *items] if prompt else items}
+
+    def _params(self, params: Json) -> Json:
+        take(params, "output_config", "effort", "reasoning_effort")
+        take_parallel_switch(params)
+        if "stop_sequences" in params:
+            params.setdefault("stop", params.pop("stop_sequences"))
+        if choice := read_tool_choice(params.get("tool_choice")):
+            named = {"type": "function", "function": {"name": choice.name}}
+            params["tool_choice"] = named if choice.mode == "tool" else choice.mode
+        return params
+
+    def read_history(self, items: Any) -> list[Message]:
+        messages = []
+        for item in objects(items):
+            role, text = item.get("role"), content_text(item.get("content"))
+            if role == "assistant":
+                messages.append(Message("assistant", text, _read_calls(item)))
+            elif role in ("tool", "function"):
+                messages.append(Message("tool", text, call_id=str(item.get("tool_call_id") or "")))
+            else:
+                messages.append(Message("system" if role in ("system", "developer") else "user", text))
+        return messages
+
+    def write_history(self, messages: Sequence[Message]) -> list[Json]:
+        items: list[Json] = []
+        for message in messages:
+            if message.role == "tool":
+                items.append({"role": "tool", "tool_call_id": message.call_id, "content": message.text})
+            elif message.calls:
+                calls = [_write_call(call) for call in message.calls]
+                items.append({"role": "assistant", "content": message.text or None, "tool_calls": calls})
+            else:
+                items.append({"role": message.role, "content": message.text})
+        return items
+
+    def read_reply(self, body: Any) -> Reply:
+        choices = objects(dig(body, "choices"))
+        message = choices[0].get("message") if choices else None
+        if not isinstance(message, dict):
+            raise MalformedReply("the reply has no choices[0].message")
+        text, calls = content_text(message.get("content")), _read_calls(message)
+        stop = _STOPS.get(word(choices[0].get("finish_reason")), "tool_calls" if calls else "stop")
+        if message.get("refusal"):
+            text, stop = text or str(message["refusal"]), "refusal"
+        blocks = ["text"] * bool(text) + ["tool_call"] * len(calls)
+        return Reply(text, calls, stop, blocks, _usage(body.get("usage")), word(body.get("service_tier")), [message])
+
+    def write_reply(self, reply: Reply, model: str, reply_id: str) -> Json:
+        [message] = self.write_history([Message("assistant", reply.text, reply.calls)])
+        finish = _FINISH.get(reply.stop, "tool_calls" if reply.calls else "stop")
+        body: Json = {
+            "id": f"chatcmpl-{reply_id}",
+            "object": "chat.completion",
+            "created": 0,
+            "model": model,
+            "choices": [{"index": 0, "message": message, "finish_reason": finish}],
+        }
+        if usage := reply.usage:
+            body["usage"] = {
+                "prompt_tokens": usage.input_tokens,
+                "completion_tokens": usage.output_tokens,
+                "total_tokens": usage.input_tokens + usage.output_tokens,
+                "prompt_tokens_details": {"cached_tokens": usage.cached_input_tokens},
+            }
+            if usage.reasoning_tokens is not None:
+                body["usage"]["completion_tokens_details"] = {"reasoning_tokens": usage.reasoning_tokens}
+        return body | ({"service_tier": reply.tier} if reply.tier else {})
+
+    def read_stream(self, events: Sequence[Json]) -> Json:
+        body: Json = {}
+        choices: dict[Any, Json] = {}
+        for event in events:
+            if event.get("error"):
+                return event
+            body |= {key: value for key, value in event.items() if value is not None}
+            for piece in objects(event.get("choices")):
+                index = count(piece.get("index")) or 0
+                blank = {
+                    "index": index,
+                    "message": {"role": "assistant", "content": None},
+                    "finish_reason": None,
+                }
+                choice = choices.setdefault(index, blank)
+                _add_delta(choice["message"], piece.get("delta"))
+                choice["finish_reason"] = piece.get("finish_reason") or choice["finish_reason"]
+        if not any(choice["finish_reason"] for choice in choices.values()):
+            raise MalformedReply("the stream ended before the reply did")
+        for choice in choices.values():
+            for call in choice["message"].get("tool_calls", ()):
+                call.pop("index", None)
+        body.pop("obfuscation", None)
+        return body | {"object": "chat.completion", "choices": list(choices.values())}
+
+    def write_stream(self, body: Json) -> bytes:
+        head = {key: value for key, value in body.items() if key != "usage"} | {"object": "chat.completion.chunk"}
+        events = []
+        for choice in body["choices"]:
+            delta = dict(choice["message"])
+            if delta.get("tool_calls"):
+                delta["tool_calls"] = [{"index": i} | call for i, call in enumerate(delta["tool_calls"])]
+            for piece, finish in ((delta, None), ({}, choice["finish_reason"])):
+                events.append(head | {"choices": [{"index": choice["index"], "delta": piece, "finish_reason": finish}]})
+        if "usage" in body:
+            events[-1]["usage"] = body["usage"]
+        return sse.encode(events) + b"data: [DONE]\n\n"
+
+
+def _read_calls(message: Json) -> list[ToolCall]:
+    return [
+        read_call(call.get("id"), dig(call, "function", "name"), dig(call, "function", "arguments"))
+        for call in objects(message.get("tool_calls"))
+    ]
+
+
+def _write_call(call: ToolCall) -> Json:
+    return {
+        "id": call.id,
+        "type": "function",
+        "function": {"name": call.name, "arguments": arguments_text(call)},
+    }
+
+
+def _add_delta(whole: Json, delta: Any) -> None:
+    """Text fields arrive in pieces; names and ids arrive whole, on some hosts again with every piece."""
+    for key, value in delta.items() if isinstance(delta, dict) else ():
+        if key == "tool_calls":
+            for piece in objects(value):
+                _add_delta(_call_for(whole.setdefault(key, []), piece), piece)
+        elif isinstance(value, dict) and isinstance(whole.setdefault(key, {}), dict):
+            _add_delta(whole[key], value)
+        elif key in ("role", "id", "type", "name"):
+            whole[key] = value or whole.get(key)
+        elif isinstance(value, (str, list)) and type(whole.get(key)) is type(value):
+            whole[key] = whole[key] + value
+        elif value is not None:
+            whole[key] = value
+
+
+def _call_for(calls: list[Json], piece: Json) -> Json:
+    """The call that a piece continues. Some hosts give no index, or the same one to every call."""
+    for call in reversed(calls):
+        if call.get("index") == piece.get("index") and (not piece.get("id") or piece["id"] == call.get("id")):
+            return call
+    calls.append({})
+    return calls[-1]
+
+
+def _usage(usage: Any) -> Usage | None:
+    given, made = count(dig(usage, "prompt_tokens")), count(dig(usage, "completion_tokens"))
+    if given is None or made is None:
+        return None
+    return Usage(
+        input_tokens=given,
+        output_tokens=made,
+        cached_input_tokens=count(dig(usage, "prompt_tokens_details", "cached_tokens")) or 0,
+        cache_write_tokens=count(dig(usage, "prompt_tokens_details", "cache_write_tokens")) or 0,
+        reasoning_tokens=count(dig(usage, "completion_tokens_details", "reasoning_tokens")),
+    )

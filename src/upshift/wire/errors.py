@@ -1,0 +1,209 @@
+"""Reading a provider's error, and telling whose fault it is. The status alone misleads, so the text counts too."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from upshift.episode import ApiError, ErrorKind
+from upshift.jsontext import Json, compact, dig, loads_or_text, objects
+from upshift.words import clip
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A kind of error that no edit to the agent's configuration cures, and what to do about it."""
+
+    name: str
+    kind: ErrorKind
+    pattern: re.Pattern[str]
+    remedy: str
+
+
+def _cause(name: str, kind: ErrorKind, pattern: str, remedy: str) -> Cause:
+    return Cause(name, kind, re.compile(pattern, re.I | re.S), remedy)
+
+
+_CAUSES = (
+    _cause(
+        "key",
+        "account",
+        r"authentication_error|invalid_api_key|(invalid|incorrect|missing|expired|revoked|no) (x-)?api[ _-]?key"
+        r"|api[ _-]?key (is |was |has )?(not valid|invalid|expired|missing|been revoked)|unauthenticated",
+        "Check the API key, in the environment or in ./.env, and that it belongs to this host.",
+    ),
+    _cause(
+        "credit",
+        "account",
+        r"insufficient[_ ](quota|credits?|balance|funds)|credit[_ ]balance|(no|out of) credits|payment.required"
+        r"|(spend|spending|usage|billing)[_ ](hard[_ ])?(limit|cap)|billing_(error|not_active)|plan and billing",
+        "Add credit or raise the spending limit with the provider.",
+    ),
+    _cause(
+        "request_over_rate_limit",
+        "account",
+        r"request too large for .* per (min|day)",
+        "One request is larger than the account's whole rate limit. Move to a higher tier, or make it smaller.",
+    ),
+    _cause(
+        "access",
+        "account",
+        r"(organi[sz]ation|account|project|workspace) (must|needs to|has to|is not|has not|has been|was) .{0,20}"
+        r"(verif|disabled|deactivated|suspended|approved)|verify (your )?organi[sz]ation|data retention"
+        r"|permission_(error|denied)|unsupported_country|not (available|supported) in your (region|country)",
+        "The account may not use this model or feature. Ask the provider for access.",
+    ),
+    _cause(
+        "model",
+        "account",
+        r"model_not_found|model_decommissioned|deploymentnotfound|^model: \S+ \|"
+        r"|(^|the |\W )model (\S+ )?(was |is |has been )?(not found|does not exist|retired|decommissioned|shut down)"
+        r"|(unknown|invalid|no such|not a valid) model\b|model identifier is invalid|not have access to (the )?model"
+        r"|no endpoints found for|models/\S+ is not found",
+        "Check the model id, and that this key may use it. For a retired baseline, use --baseline-run.",
+    ),
+    _cause(
+        "context_length",
+        "not_repairable",
+        r"context[_ ](length|window|size)|(prompt|input|conversation) is too long|request_too_large"
+        r"|input tokens? (count )?.{0,20}exceed|reduce the length of the messages|too many (input )?tokens",
+        "The conversation does not fit this model's context. Shorten the prompt or the tool results, or trim the "
+        "history in your code.",
+    ),
+    _cause(
+        "thinking_signature",
+        "not_repairable",
+        r"signature.{0,40}thinking|thinking.{0,40}(signature|cannot be modified)|thought.signature"
+        r"|encrypted.content.{0,60}(verif|decrypt)",
+        "The model checks that its reasoning comes back unchanged, under the same prompt and tools. In your code, "
+        "keep the history append-only and send every block back as received, unknown fields included, or strip the "
+        "blocks that no longer fit.",
+    ),
+    _cause(
+        "history_replay",
+        "not_repairable",
+        r"without its required|no tool (call|output) found|must be (passed|sent) back|expected `?thinking"
+        r"|must start with a thinking block|does not support 'function'|tool_use.{0,40}without.{0,40}tool_result"
+        r"|unexpected `?tool_use_id|must be (a response to|followed by tool messages)",
+        "This model is stricter about the history. In your code, send back every item of each reply, in order and "
+        "untouched, reasoning included, and answer each tool call with a `tool` result.",
+    ),
+    _cause(
+        "policy",
+        "not_repairable",
+        r"invalid_prompt|content[_ ](management )?(filter|policy)|usage polic|flagged as",
+        "The provider's policy filter blocked the request. Read the prompt and the case, and take it up with the "
+        "provider; upshift does not reword around a filter.",
+    ),
+    _cause(
+        "no_tools",
+        "not_repairable",
+        r"(not|n't) support (tools|tool use|tool calling|function calling)\b(?! (with|when|in|on) )"
+        r"|that support tool use|requires? --[a-z]"
+        r"|(tool use|function calling) is not (supported|enabled)(?! (with|when|in) )",
+        "This model or server does not call tools as it is set up. Choose another model, or turn on tool calling in "
+        "the server.",
+    ),
+)
+_BY_NAME = {cause.name: cause for cause in _CAUSES}
+_BY_STATUS = {401: "key", 402: "credit", 403: "access", 407: "key", 413: "context_length"}
+
+_WRONG_PLACE = _cause(
+    "address",
+    "account",
+    "",
+    "Check the base URL (OpenAI-style hosts end in /v1) and that it has this endpoint.",
+)
+_TRANSIENT = re.compile(
+    r"overloaded|rate[_ ]limit|server_error|internal (server )?error|api_error\W*$|timed? ?out|temporarily"
+    r"|(service|resource)[_ ]unavailable|try again (later|in \d)|at capacity|loading model",
+    re.I,
+)
+_FIXABLE_CAP = re.compile(r"max_\w*tokens.{0,40}exceed|\d+ in the completion|max_\w*tokens\W+is too large", re.I)
+_ABOUT_THE_REQUEST = re.compile(r"support|v1/\w+|not persisted|parameter|\bitem\b", re.I)
+
+
+def read_error(status: int | None, body: Any) -> ApiError | None:
+    """The error in a reply, if it holds one. One can come inside a 200."""
+    found = _innermost(body)
+    if status is not None and 200 <= status < 300 and found is None:
+        return None
+    fields = found or (body if isinstance(body, dict) else {})
+    message = fields.get("message") or fields.get("detail") or body or "no message"
+    code = dig(fields, "details", "error_code") or fields.get("code") or fields.get("status")
+    error = ApiError(
+        kind="transient",
+        status=status,
+        message=message[:4000] if isinstance(message, str) else clip(compact(message), 4000),
+        type=_text(fields.get("type")),
+        code=_text(code),
+        param=_text(fields.get("param")),
+    )
+    error.kind = _kind(error)
+    return error
+
+
+def _text(value: Any) -> str | None:
+    return None if value is None else str(value)
+
+
+def _innermost(body: Any) -> Json | None:
+    """Hosts wrap an error in a list, in `error`, in `response`, or as text in `metadata.raw`."""
+    if isinstance(body, list):
+        body = next(iter(objects(body)), None)
+    if not isinstance(body, dict):
+        return None
+    error = body.get("error") or dig(body, "response", "error")
+    if isinstance(error, dict):
+        raw = dig(error, "metadata", "raw")
+        inner = loads_or_text(raw) if isinstance(raw, str) else raw
+        if isinstance(inner, str) and inner:
+            return error | {"message": inner}
+        return _innermost(inner) or error
+    if error:
+        return body | {"message": body.get("message") or str(error)}
+    return body if "error" in (body.get("type"), body.get("object")) else None
+
+
+def _status(error: ApiError) -> int | None:
+    """The status, or for an error inside a 200, the one that its code stands for."""
+    if error.status == 200 and error.code and re.fullmatch(r"[45]\d\d", error.code):
+        return int(error.code)
+    return error.status
+
+
+def _described(error: ApiError) -> str:
+    return f"{error.message} | {error.code or ''} {error.type or ''}"
+
+
+def cause_of(error: ApiError) -> Cause | None:
+    """Why no edit can help, if that is so."""
+    text, status = _described(error), _status(error)
+    for cause in _CAUSES:
+        if cause.pattern.search(text) and not (cause.name == "context_length" and _FIXABLE_CAP.search(text)):
+            return cause
+    if status in _BY_STATUS:
+        return _BY_NAME[_BY_STATUS[status]]
+    if status in (301, 302, 307, 308, 404, 405, 410, 501) and not _ABOUT_THE_REQUEST.search(error.message):
+        return _BY_NAME["model"] if "model" in error.message.lower() else _WRONG_PLACE
+    return None
+
+
+def _kind(error: ApiError) -> ErrorKind:
+    status, cause = _status(error), cause_of(error)
+    if status is None or status in (408, 409, 425, 429, 499) or status >= 500:
+        # Only the account outranks these: a rate limit's text can speak of too many tokens.
+        return "account" if cause and cause.kind == "account" else "transient"
+    if cause:
+        return cause.kind
+    if status < 400:
+        invalid = re.search("invalid|unsupported|bad.?request", f"{error.type} {error.code}", re.I)
+        return "request_contract" if invalid and not _TRANSIENT.search(error.message) else "transient"
+    return "transient" if not error.param and _TRANSIENT.search(error.message) else "request_contract"
+
+
+def retry_after(error: ApiError) -> float | None:
+    """The wait in seconds that an error's text asks for."""
+    match = re.search(r"(?:try again|retry) (?:in|after) (?:(\d+)m(?=\d))?(\d+(?:\.\d+)?) ?(ms|s)", error.message, re.I)
+    if not match:
+        return None
+    return 60 * int(match[1] or 0) + float(match[2]) / (1000 if match[3].lower() == "ms" else 1)

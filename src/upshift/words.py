@@ -1,0 +1,35 @@
+"""Small pieces of wording that every output shares."""
+
+import re
+from collections.abc import Iterable
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def plural(count: int, noun: str, many: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else many or noun + 's'}"
+
+
+def listing(items: Iterable[str], most: int = 5) -> str:
+    """`a, b, c and 4 more`."""
+    names = list(items)
+    if len(names) > most + 1:
+        return f"{', '.join(names[:most])} and {len(names) - most:,} more"
+    return ", ".join(names)
+
+
+def clip(text: str, width: int = 120) -> str:
+    """One line of at most `width` characters."""
+    line = " ".join(text[: width * 8].split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def inert(text: str) -> str:
+    """`text` with its control characters spelled out, so that a terminal or an XML parser sees only text."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    return f"${amount:,.2f}" if amount == 0 or amount >= 0.1 else f"${amount:.4f}"

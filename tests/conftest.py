@@ -1,0 +1,18 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch, tmp_path):
+    """Each test starts in an empty folder, with no key, and with base URLs that lead to nothing but loopback."""
+    for name in list(os.environ):
+        if name.upper().startswith(("OPENAI_", "ANTHROPIC_", "UPSHIFT_", "GIT_")) or name.upper().endswith("_PROXY"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:0/v1")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:0")
+    monkeypatch.chdir(tmp_path)
