@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from upshift import __version__
+from upshift.cli import init
 from upshift.errors import UpshiftError
 
 app = typer.Typer(
@@ -33,6 +34,7 @@ def _root(
 
 
 # Commands, in the order that --help lists them.
+app.command()(init.init)
 
 
 def main() -> None:
