@@ -3,6 +3,9 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.support.host import Host
+from tests.support.notes import good_model
+
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
@@ -16,3 +19,13 @@ def clean_environment(monkeypatch, tmp_path):
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:0/v1")
     monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:0")
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def host(monkeypatch, clean_environment):
+    """A loopback host that both SDKs are pointed at. It serves the note-taking agent well until told otherwise."""
+    monkeypatch.setattr("upshift.runner.line.FIRST_WAIT_S", 0.002)
+    with Host(good_model) as running:
+        for name, value in running.env.items():
+            monkeypatch.setenv(name, value)
+        yield running

@@ -36,7 +36,8 @@ def agent_files(folder: Path) -> Iterator[Path]:
 
 
 def _is_foreign(names: Collection[str], folders: Collection[str]) -> bool:
-    return "pyvenv.cfg" in names or ".lock" in names or ("manifest.json" in names and "cases" in folders)
+    is_run = "manifest.json" in names and ("cases" in folders or "summary.json" in names)
+    return is_run or not {"pyvenv.cfg", ".lock", "verdict.json", "COST_STOPPED.json"}.isdisjoint(names)
 
 
 def hash_files(folder: Path, skip: Collection[Path], modules: Collection[str]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from upshift import __version__
-from upshift.cli import init
+from upshift.cli import cost, init, run
 from upshift.errors import UpshiftError
 
 app = typer.Typer(
@@ -35,6 +35,8 @@ def _root(
 
 # Commands, in the order that --help lists them.
 app.command()(init.init)
+app.command()(run.run)
+app.command()(cost.cost)
 
 
 def main() -> None:

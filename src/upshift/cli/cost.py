@@ -1,0 +1,25 @@
+"""upshift cost"""
+
+from typing import Annotated
+
+import typer
+
+from upshift.cli import options as o
+
+
+def cost(
+    runs: Annotated[list[str] | None, typer.Argument(metavar="[RUN]...", help="Runs or tags. [default: all]")] = None,
+    price: o.Price = None,
+    runs_root: o.RunsRoot = o.RUNS,
+    as_json: o.AsJson = False,
+) -> None:
+    """Show what recorded runs cost."""
+    from upshift.cli.output import print_json
+    from upshift.recorder.store import read_runs
+    from upshift.report.runs import cost_sheet, show_cost
+
+    found = read_runs(runs_root, runs or [], o.parse_prices(price))
+    if as_json:
+        print_json(cost_sheet(found))
+    else:
+        show_cost(found)

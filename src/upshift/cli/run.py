@@ -1,0 +1,57 @@
+"""upshift run"""
+
+import re
+from typing import Annotated
+
+import typer
+
+from upshift.cli import options as o
+from upshift.errors import InputError
+
+
+def run(
+    agent: o.Agent = None,
+    run_id: Annotated[str | None, typer.Option(metavar="ID", help="The run's name. [default: AGENT-MODEL]")] = None,
+    model: Annotated[str | None, typer.Option("--model", metavar="MODEL", help="Overrides agent.json.")] = None,
+    case: Annotated[list[str] | None, typer.Option(metavar="ID", help="Run only this case. Repeatable.")] = None,
+    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Run only the I-th of N parts of the suite.")] = None,
+    provider: o.Provider = None,
+    endpoint: o.Endpoint = None,
+    n: o.Reps = 5,
+    workers: o.Workers = None,
+    flex: o.Flex = False,
+    max_cost_usd: o.MaxCost = None,
+    price: o.Price = None,
+    retry_errored: o.RetryErrored = False,
+    runs_root: o.RunsRoot = o.RUNS,
+    quiet: o.Quiet = False,
+    as_json: o.AsJson = False,
+) -> None:
+    """Run the cases on one model and record them. Failing cases are no error."""
+    from upshift.cli import session
+    from upshift.cli.output import print_json
+    from upshift.cli.progress import Progress
+    from upshift.report.runs import show_run
+    from upshift.runner.runner import Hosts, Options
+    from upshift.runner.single import choose_cases, run_once
+
+    session.load_env()
+    options = Options(runs_root, n, None, flex, o.parse_ceiling(max_cost_usd), o.parse_prices(price), retry_errored)
+    with Progress(quiet) as progress:
+        source = session.open_source(agent, endpoint, workers, progress)
+        hosts = Hosts()
+        target = hosts.target(session.provider_for(source, provider), session.model_for(source, model, "--model"))
+        name = o.parse_name("--run-id", run_id or o.name_from(source.suite.name, target.model))
+        cases = choose_cases(source.suite, case, _parse_shard(shard))
+        recorded = session.run_to_end(run_once(source, hosts, target, name, cases, options, progress))
+    if as_json:
+        print_json(recorded.summary())
+    else:
+        show_run(recorded, cases)
+
+
+def _parse_shard(text: str | None) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text or "1/1")
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise InputError(f"--shard {text}: write I/N with I from 1 to N, as in 2/4.")
+    return int(match[1]), int(match[2])

@@ -1,0 +1,73 @@
+"""What the commands that call models do first and last."""
+
+import asyncio
+import contextlib
+import io
+import os
+import sys
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any, TypeVar
+
+import dotenv
+
+from upshift.agent.adapter import load_adapter
+from upshift.errors import InputError
+from upshift.files import read_text
+from upshift.runner.loop import AdapterSource
+from upshift.runner.source import Source
+from upshift.runner.watcher import Watcher
+from upshift.setup import ENDPOINTS, Endpoint
+from upshift.wire import WIRES
+
+T = TypeVar("T")
+
+
+def load_env() -> None:
+    """Read ./.env. The environment wins."""
+    if Path(".env").is_file():
+        for name, value in dotenv.dotenv_values(stream=io.StringIO(read_text(Path(".env")))).items():
+            if value is not None and "\0" not in name + value:
+                os.environ.setdefault(name, value)
+
+
+def parse_endpoint(name: str | None) -> Endpoint | None:
+    found = next((endpoint for endpoint in ENDPOINTS if endpoint == (name or "").lower()), None)
+    if name is not None and found is None:
+        raise InputError(f"--endpoint {name}: use one of {', '.join(ENDPOINTS)}.")
+    return found
+
+
+def open_source(agent: Path | None, endpoint: str | None, workers: int | None, watcher: Watcher) -> Source:
+    if agent is None:
+        raise InputError("Name the agent's folder with --agent. `upshift init DIR` writes an example.")
+    adapter = load_adapter(agent, parse_endpoint(endpoint))
+    for warning in adapter.warnings:
+        watcher.warn(warning)
+    with contextlib.redirect_stdout(sys.stderr):
+        return AdapterSource(adapter, workers)
+
+
+def provider_for(source: Source, named: str | None) -> str:
+    """Without --provider, the endpoint decides."""
+    if named:
+        return named.lower()
+    assert source.adapter is not None
+    return WIRES[source.adapter.setup.endpoint].provider
+
+
+def model_for(source: Source, named: str | None, flag: str) -> str:
+    model = (named or (source.adapter.config.model if source.adapter else None) or "").strip()
+    if not model:
+        raise InputError(f'No model is named. Pass {flag}, or set "model" in agent.json.')
+    return model
+
+
+def run_to_end(work: Coroutine[Any, Any, T]) -> T:
+    """Run `work`, keeping what the user's code prints out of standard output."""
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            return asyncio.run(work)
+    except KeyboardInterrupt:
+        print("\nInterrupted. Finished episodes are kept: the same command resumes.", file=sys.stderr)
+        raise SystemExit(130) from None

@@ -1,0 +1,87 @@
+"""What a run is a run of. Reps are reused only while this stays the same."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from upshift import __version__
+from upshift.agent.adapter import Scope
+from upshift.edits import Edit
+from upshift.jsontext import Json, compact
+from upshift.setup import Setup
+from upshift.words import listing
+
+
+class Target(BaseModel):
+    """A model, and where it is served."""
+
+    model_config = ConfigDict(frozen=True)
+
+    provider: str
+    model: str
+    base_url: str | None = None
+    simulated: bool = False
+
+
+class Suite(BaseModel):
+    """The measure: the cases, and whatever answers and judges them."""
+
+    name: str
+    scope: Scope
+    cases: dict[str, str]
+    """A hash by case id, in the suite's order."""
+    files: dict[str, str] = {}
+    """A hash by file name, of the code and data behind the tools."""
+    settings: Json = {}
+    """Whatever else decides how an episode goes, such as `max_turns`."""
+    framework: str | None = None
+
+    def changes_from(self, old: "Suite") -> Iterator[str]:
+        if cases := [case for case in self.cases | old.cases if self.cases.get(case) != old.cases.get(case)]:
+            yield f"the cases ({listing(cases, 3)})"
+        # A file that was not there before cannot have shaped the old reps, and is most often a log or an output.
+        yield from (name for name, hashed in old.files.items() if self.files.get(name, hashed) != hashed)
+        yield from (name for name in self.settings | old.settings if self.settings.get(name) != old.settings.get(name))
+
+
+class Manifest(BaseModel):
+    format: Literal[1] = 1
+    run_id: str
+    tag: str | None = None
+    upshift: str = __version__
+    created: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
+    target: Target
+    n: int
+    max_n: int | None = None
+    baseline_run: str | None = None
+    """The recorded baseline that this run was compared with, if it was."""
+    draw: str = ""
+    """Goes into each rep's seed, so that runs which must be independent are."""
+    prices: dict[str, tuple[float, float]] = {}
+    """From `--price`: dollars per million input and output tokens."""
+    edits: list[Edit] = []
+    """The repairs in force."""
+    patch_root: str = "."
+    """The agent's folder, as a patch names it."""
+    setup: Setup | None = None
+    """With the edits applied. None where the user's own code builds the requests."""
+    suite: Suite
+
+    def changes_from(self, old: "Manifest") -> list[str]:
+        """What makes the old run's reps unfit for this one."""
+        changes = [
+            f"the {name.replace('_', ' ')} (was {was})"
+            for name, was in old.target
+            if was != getattr(self.target, name) and name != "simulated"
+        ]
+        changes += self.suite.changes_from(old.suite)
+        changes += setup_changes(self.setup, old.setup)
+        return changes + ["the repairs"] * (self.edits != old.edits)
+
+
+def setup_changes(new: Setup | None, old: Setup | None) -> list[str]:
+    if new is None or old is None:
+        return ["the way that the agent is run"] * (new is not old)
+    return [f"the {name.replace('_', ' ')}" for name, was in old if compact(was) != compact(getattr(new, name))]

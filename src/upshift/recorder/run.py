@@ -1,0 +1,158 @@
+"""One model on one suite, as a folder of records."""
+
+import json
+import re
+import uuid
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Self
+
+from pydantic import ValidationError
+
+from upshift.episode import Ending, Episode
+from upshift.errors import InputError
+from upshift.files import read_text, storing, write_atomic
+from upshift.recorder import records
+from upshift.recorder.manifest import Manifest
+from upshift.recorder.prices import Bill, Prices
+from upshift.redact import environment_secrets
+
+MANIFEST_FILE = "manifest.json"
+
+_REP_FILE = re.compile(r"rep_(\d+)\.json")
+
+
+def read_manifest(path: Path) -> Manifest:
+    file = path / MANIFEST_FILE
+    if not file.is_file():
+        raise InputError(f"{path}: is not a run, as it has no {MANIFEST_FILE}. `upshift cost` lists the runs.")
+    text = read_text(file)
+    records.refuse_newer(text.encode(), file)
+    try:
+        return Manifest.model_validate_json(text)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = "".join(f"{step}: " for step in first["loc"][:1])
+        raise InputError(
+            f"{file}: is damaged ({place}{first['msg']}). Restore it, or move the run's folder away to start it again."
+        ) from None
+
+
+class Run:
+    """Only each rep's outcome stays in memory. Episodes are read again when they are wanted."""
+
+    def __init__(self, path: Path, manifest: Manifest) -> None:
+        self.path = path
+        self.manifest = manifest
+        self.prices = Prices(manifest.prices, manifest.created, manifest.target.simulated)
+        self.bill = Bill()
+        self.damaged: list[Path] = []
+        self.endings: dict[str, dict[int, Ending]] = {}
+        self._passed: dict[str, dict[int, bool | None]] = {}
+        self._secrets = environment_secrets()
+        self._scan()
+
+    @classmethod
+    def read(cls, path: Path, prices: Mapping[str, tuple[float, float]] | None = None) -> Self:
+        manifest = read_manifest(path)
+        manifest.prices |= prices or {}
+        return cls(path, manifest)
+
+    @property
+    def id(self) -> str:
+        return self.path.name
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.endings.values()))
+
+    def _scan(self) -> None:
+        for file in sorted([*self.path.glob("cases/*/rep_*.json"), *self.path.glob("set_aside/*.json")]):
+            try:
+                episode = records.read(file)
+            except records.DamagedRecord:
+                self.damaged += [file] * bool(_REP_FILE.fullmatch(file.name))
+                continue
+            if file.parent == self.path / "set_aside":
+                self._charge(episode)
+            elif str(file) == self._file(episode.case_id, episode.rep):
+                self._count(episode)
+            else:
+                self.damaged.append(file)
+
+    def _file(self, case_id: str, rep: int) -> str:
+        return str(self.path / f"cases/{case_id}/rep_{rep:02d}.json")
+
+    def _charge(self, episode: Episode) -> None:
+        for turn in episode.turns:
+            self.bill.add(turn, self.prices)
+
+    def _count(self, episode: Episode) -> None:
+        self._charge(episode)
+        self._passed.setdefault(episode.case_id, {})[episode.rep] = episode.passed
+        self.endings.setdefault(episode.case_id, {})[episode.rep] = episode.ending
+
+    def outcomes(self) -> dict[str, list[bool | None]]:
+        """For each case, whether reps 1, 2, ... passed, up to the first that is missing. None is a lost rep."""
+        found: dict[str, list[bool | None]] = {}
+        for case in self.manifest.suite.cases:
+            reps, row = self._passed.get(case, {}), found.setdefault(case, [])
+            while len(row) + 1 in reps:
+                row.append(reps[len(row) + 1])
+        return found
+
+    def episode(self, case_id: str, rep: int) -> Episode:
+        file = Path(self._file(case_id, rep))
+        try:
+            return records.read(file)
+        except records.DamagedRecord:
+            raise InputError(f"{file}: was damaged while upshift ran. Run the same command again.") from None
+
+    def episodes(
+        self, cases: Collection[str] | None = None, reps: int | None = None, passed: Collection[bool | None] = ()
+    ) -> Iterator[Episode]:
+        """The episodes of these cases (or all), up to rep `reps`, with one of these outcomes (or any)."""
+        for case in self.manifest.suite.cases if cases is None else cases:
+            for rep, outcome in sorted(self._passed.get(case, {}).items()):
+                if (reps is None or rep <= reps) and (not passed or outcome in passed):
+                    yield self.episode(case, rep)
+
+    def save(self, episode: Episode) -> None:
+        file = self._file(episode.case_id, episode.rep)
+        if episode.rep in self._passed.get(episode.case_id, ()):
+            write_atomic(self._aside(episode), Path(file).read_bytes())
+        write_atomic(file, records.encode(episode, self._secrets))
+        self._count(episode)
+
+    def set_aside(self, episode: Episode) -> None:
+        """Keep an episode that is no evidence, because its calls were paid for."""
+        write_atomic(self._aside(episode), records.encode(episode, self._secrets))
+        self._charge(episode)
+
+    def _aside(self, episode: Episode) -> Path:
+        return self.path / "set_aside" / f"{episode.case_id}.{episode.rep}.{uuid.uuid4().hex[:8]}.json"
+
+    def set_damaged_aside(self) -> None:
+        for file in self.damaged:
+            kept = self.path / "set_aside" / f"{file.parent.name}.{file.stem}.{uuid.uuid4().hex[:8]}.damaged"
+            with storing(kept):
+                kept.parent.mkdir(exist_ok=True)
+                file.rename(kept)
+
+    def summary(self) -> dict[str, object]:
+        cases = {
+            case: Counter(self._passed[case].values()) for case in self.manifest.suite.cases if case in self._passed
+        }
+        return {
+            "format": 1,
+            "run_id": self.id,
+            **self.manifest.target.model_dump(),
+            "scope": self.manifest.suite.scope,
+            "episodes": self.size,
+            "cost_usd": self.bill.cost_usd,
+            "cases": {c: {"passed": n[True], "failed": n[False], "lost": n[None]} for c, n in cases.items()},
+        }
+
+    def write_summary(self) -> None:
+        write_atomic(self.path / "summary.json", json.dumps(self.summary(), indent=1) + "\n")

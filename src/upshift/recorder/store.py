@@ -1,0 +1,137 @@
+"""The runs folder: who may write where, and which old reps may be reused."""
+
+import contextlib
+import itertools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+import filelock
+
+from upshift.errors import InputError, StorageError
+from upshift.files import storing, write_atomic
+from upshift.recorder.manifest import Manifest
+from upshift.recorder.run import MANIFEST_FILE, Run, read_manifest
+from upshift.redact import environment_secrets, scrub
+
+
+def find_run(root: Path, name: str) -> Path:
+    """A run given by its id or by its folder."""
+    return Path(name) if (Path(name) / MANIFEST_FILE).is_file() else root / name
+
+
+def run_paths(root: Path, tag: str | None = None) -> list[Path]:
+    """Every run, or those of one tag."""
+    paths = sorted(file.parent for file in root.glob(f"*/{MANIFEST_FILE}"))
+    if tag is None:
+        return paths
+    named = [path for path in paths if path.name.startswith(f"{tag}-")]
+    return [path for path in named if path.name in first_run_ids(tag) or read_manifest(path).tag == tag]
+
+
+def read_runs(root: Path, names: Sequence[str], prices: Mapping[str, tuple[float, float]]) -> list[Run]:
+    """The runs of these ids, folders or tags. Without names, all of them."""
+    paths = [] if names else run_paths(root)
+    for name in names:
+        path = find_run(root, name)
+        paths += [path] if (path / MANIFEST_FILE).exists() else run_paths(root, name) or [path]
+    if not paths:
+        raise InputError(f"{root}: holds no runs. Point --runs-root at the folder that does.")
+    return [Run.read(path, prices) for path in dict.fromkeys(paths)]
+
+
+def first_run_ids(tag: str) -> tuple[str, str]:
+    return f"{tag}-baseline", f"{tag}-candidate"
+
+
+class Store:
+    """Opens runs for writing, and holds their locks until it is closed."""
+
+    def __init__(self, root: Path, tag: str | None, prices: Mapping[str, tuple[float, float]]) -> None:
+        self.root = root
+        self.tag = tag
+        self.runs: dict[str, Run] = {}
+        """Every run that counts towards the cost, opened or not."""
+        self._prices = prices
+        self._opened: set[str] = set()
+        self._held = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        if self.tag is None:
+            return self
+        if (self.root / self.tag / MANIFEST_FILE).exists():
+            raise InputError(f"{self.root / self.tag}: is a run, so it cannot be a tag. Choose another --tag.")
+        with contextlib.ExitStack() as undo:
+            undo.push(self._held)
+            self._lock(self.root / self.tag)
+            for path in run_paths(self.root, self.tag):
+                self._lock(path)
+                self.runs[path.name] = Run.read(path, self._prices)
+            undo.pop_all()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
+        with self._held, contextlib.suppress(*[StorageError] * bool(kind)):
+            for name in self._opened:
+                self.runs[name].write_summary()
+
+    def _lock(self, folder: Path) -> None:
+        with storing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            try:
+                self._held.enter_context(filelock.FileLock(folder / ".lock", timeout=0))
+            except filelock.Timeout:
+                raise InputError(
+                    f"{folder}: another upshift is writing here. Wait for it, or choose another name."
+                ) from None
+
+    def open(self, manifest: Manifest) -> Run:
+        """Start the run, or resume it if it is a run of the same thing."""
+        path = self.root / manifest.run_id
+        if manifest.run_id in self._opened and self.runs[path.name].manifest.edits == manifest.edits:
+            return self.runs[path.name]
+        if (path / "verdict.json").exists():
+            raise InputError(f"{path}: is a tag, so it cannot be a run. Choose another name.")
+        if path.name not in self.runs:
+            self._lock(path)
+        text = scrub(manifest.model_dump_json(), environment_secrets())
+        if (path / MANIFEST_FILE).exists():
+            old = self.runs.get(path.name) or Run.read(path, self._prices)
+            run = self._resume(old, manifest, Manifest.model_validate_json(text).changes_from(old.manifest))
+        elif any(path.glob("cases/*/rep_*.json")):
+            raise InputError(f"{path}: has reps but no {MANIFEST_FILE}. Restore it, or move the folder away.")
+        else:
+            run = Run(path, manifest)
+        write_atomic(path / MANIFEST_FILE, scrub(run.manifest.model_dump_json(indent=1), environment_secrets()) + "\n")
+        run.set_damaged_aside()
+        self._opened.add(path.name)
+        self.runs[path.name] = run
+        return run
+
+    def _resume(self, old: Run, manifest: Manifest, changes: list[str]) -> Run:
+        if not changes:
+            old.manifest = manifest.model_copy(update={"created": old.manifest.created, "prices": old.manifest.prices})
+            return old
+        is_evidence = any(outcome is not None for row in old.outcomes().values() for outcome in row)
+        if is_evidence and not manifest.draw:
+            flag = "--tag" if self.tag else "--run-id"
+            raise InputError(
+                f"{old.path}: its reps were recorded before a change to {', '.join(changes)}, and old and new reps "
+                f"are never mixed. Choose a new {flag}, or undo the change to resume."
+            )
+        if old.size or old.bill.calls:
+            self._supersede(old)
+        return Run(old.path, manifest)
+
+    def _supersede(self, old: Run) -> None:
+        """Move a run's records to a name of their own, where they still count towards the cost."""
+        names = (old.path.with_name(f"{old.id}.superseded-{number}") for number in itertools.count(1))
+        kept = next(path for path in names if not path.exists())
+        with storing(kept):
+            kept.mkdir()
+            (kept / MANIFEST_FILE).write_bytes((old.path / MANIFEST_FILE).read_bytes())
+            for name in ("cases", "set_aside"):
+                if (old.path / name).exists():
+                    (old.path / name).rename(kept / name)
+        self.runs[kept.name] = Run.read(kept, self._prices)

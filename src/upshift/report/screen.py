@@ -1,0 +1,53 @@
+"""The terminal. Whatever is printed through here stays text: it is never markup or a control sequence."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from upshift.words import inert
+
+
+def text(content: str, style: str = "") -> Text:
+    return Text(inert(content), style)
+
+
+class Screen:
+    def __init__(self) -> None:
+        self.console = Console(highlight=False, markup=False, emoji=False)
+
+    def line(self, content: str = "", style: str = "", indent: int = 0, bullet: str = "") -> None:
+        """A paragraph. A terminal gets it wrapped; a pipe gets one line, which can be searched."""
+        lines = [text(content, style)]
+        if self.console.is_terminal:
+            lines = list(lines[0].wrap(self.console, self.console.width - indent - len(bullet)))
+        for number, line in enumerate(lines):
+            line.rstrip()
+            lead = " " * indent + (" " * len(bullet) if number else bullet)
+            self.console.print(Text(lead) + line, soft_wrap=True)
+
+    def heading(self, title: str) -> None:
+        self.line()
+        self.line(title, "bold")
+
+    def command(self, command: str, indent: int = 4) -> None:
+        """Never wrapped, so that it can be copied."""
+        self.console.print(text(" " * indent + command, "cyan"), soft_wrap=True)
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[str | Text]], right: Sequence[int] = ()) -> None:
+        table = Table(box=None, pad_edge=False, header_style="dim")
+        for index, title in enumerate(header):
+            table.add_column(text(title), justify="right" if index in right else "left", overflow="fold")
+        for row in rows:
+            table.add_row(*(text(cell) if isinstance(cell, str) else cell for cell in row))
+        width = None if self.console.is_terminal else 400
+        for line in self.console.render_lines(
+            Padding(table, (0, 0, 0, 2), expand=False),
+            self.console.options.update(width=width or self.console.width),
+            pad=False,
+        ):
+            shown = Text.assemble(*((segment.text, segment.style or "") for segment in line))
+            shown.rstrip()
+            self.console.print(shown, soft_wrap=True)

@@ -1,0 +1,181 @@
+"""Filling runs with the reps that they lack."""
+
+import contextlib
+import os
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from upshift.edits import Edit
+from upshift.episode import Ending, Episode
+from upshift.errors import InputError, Outage, StorageError
+from upshift.providers import Provider
+from upshift.providers.registry import provider_class
+from upshift.recorder.manifest import Manifest, Target
+from upshift.recorder.prices import Bill, Prices
+from upshift.recorder.run import Run
+from upshift.recorder.store import Store
+from upshift.redact import public_url
+from upshift.runner.budget import Budget
+from upshift.runner.line import Line
+from upshift.runner.source import Job, Source
+from upshift.runner.watcher import Watcher
+from upshift.wire import WIRES
+
+LOST_IN_A_ROW = 10
+
+_RETRIABLE = (Ending.TRANSIENT_ERROR, Ending.HARNESS_ERROR)
+
+
+@dataclass(frozen=True)
+class Options:
+    runs_root: Path = Path("runs")
+    n: int = 5
+    max_n: int | None = None
+    flex: bool = False
+    max_cost_usd: float | None = None
+    prices: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    retry_errored: bool = False
+
+
+class Hosts:
+    """The providers in use, one instance for each host."""
+
+    def __init__(self) -> None:
+        self.providers: dict[Target, Provider] = {}
+
+    def target(self, provider: str, model: str, base_url: str | None = None) -> Target:
+        host = provider_class(provider)(base_url)
+        url = public_url(host.base_url).rstrip("/") if host.base_url else None
+        target = Target(provider=provider, model=model, base_url=url, simulated=host.simulated)
+        self.providers.setdefault(target, host)
+        return target
+
+
+class Runner:
+    def __init__(self, source: Source, hosts: Hosts, store: Store, options: Options, watcher: Watcher) -> None:
+        self.source = source
+        self.store = store
+        self.options = options
+        self.watcher = watcher
+        self._providers = hosts.providers
+        prices = Prices(options.prices, simulated=all(target.simulated for target in self._providers))
+        self.budget = Budget(options.max_cost_usd, prices)
+        self._lines: dict[Target, Line] = {}
+        self._retried: set[tuple[str, str, int]] = set()
+        self._lost_in_a_row: Counter[Target] = Counter()
+        self._working: set[Target] = set()
+        self._said: set[str] = set()
+        for target in self._providers:
+            self.budget.require_price(target.model)
+        if options.flex and not any(provider.has_flex for provider in self._providers.values()):
+            raise InputError("--flex is OpenAI's cheaper tier, and no model here is on that provider. Drop --flex.")
+
+    def open(self, run_id: str, target: Target, edits: Sequence[Edit] = (), **fields: Any) -> Run:
+        """The run of this id, new or resumed. `fields` go into its manifest."""
+        setup = self.source.setup_for(self._providers[target].endpoints, edits)
+        run = self.store.open(
+            Manifest(
+                run_id=run_id,
+                tag=self.store.tag,
+                target=target,
+                n=self.options.n,
+                max_n=self.options.max_n,
+                prices=dict(self.options.prices),
+                edits=list(edits),
+                patch_root=self.patch_root,
+                setup=setup,
+                suite=self.source.suite,
+                **fields,
+            )
+        )
+        for file in run.damaged:
+            self._warn_once(f"{file} is damaged. It is set aside, and its rep is run again.")
+        if setup and (lost := WIRES[setup.endpoint].uncarried(setup)):
+            self._warn_once(
+                f"The {setup.endpoint} endpoint has no place for {', '.join(lost)}, so it is not sent there."
+            )
+        return run
+
+    @property
+    def patch_root(self) -> str:
+        """The agent's folder as seen from here, or `.` for one elsewhere, whose patch applies inside it."""
+        if self.source.adapter is None:
+            return "."
+        relative = Path(os.path.relpath(self.source.adapter.folder.resolve(), Path.cwd().resolve()))
+        return "." if relative.parts[:1] == ("..",) else relative.as_posix()
+
+    def endpoints(self, target: Target) -> tuple[str, ...]:
+        return self._providers[target].endpoints
+
+    async def fill(self, *wanted: tuple[Run, Mapping[str, int]]) -> None:
+        """Bring each run up to that many reps of those cases. The runs take turns, so a shared shift hits all alike."""
+        jobs = [
+            Job(run, case, rep)
+            for run, reps in wanted
+            for case, count in reps.items()
+            for rep in range(1, count + 1)
+            if self._lacks(run, case, rep)
+        ]
+        if not jobs:
+            return
+        order = {case: index for index, case in enumerate(self.source.suite.cases)}
+        jobs.sort(key=lambda job: (job.rep, order[job.case_id]))
+        self.budget.bill = Bill.total(run.bill for run in self.store.runs.values())
+        self.watcher.planned(len(jobs))
+        await self.source.produce(jobs, self)
+
+    def _lacks(self, run: Run, case: str, rep: int) -> bool:
+        ending = run.endings.get(case, {}).get(rep)
+        retry = self.options.retry_errored and ending in _RETRIABLE and (run.id, case, rep) not in self._retried
+        return ending is None or retry
+
+    def line(self, target: Target) -> Line:
+        if target not in self._lines:
+            provider = self._providers[target]
+            self._lines[target] = Line(provider, target.model, self.budget, self.watcher, flex=self.options.flex)
+        return self._lines[target]
+
+    def finished(self, job: Job, episode: Episode) -> None:
+        job.run.save(episode)
+        self.watcher.finished(episode, "baseline" if job.run.id.endswith("baseline") else "candidate", self.budget.bill)
+        target = job.run.manifest.target
+        if episode.ending not in _RETRIABLE:
+            self._lost_in_a_row[target] = 0
+            self._working.add(target)
+            return
+        self._retried.add((job.run.id, job.case_id, job.rep))
+        self._warn_once(f"An episode was lost, and does not count against the model: {episode.problem}")
+        if episode.ending is Ending.TRANSIENT_ERROR or target not in self._working:
+            self._lost_in_a_row[target] += 1
+        if self._lost_in_a_row[target] >= LOST_IN_A_ROW:
+            raise Outage(
+                f"{LOST_IN_A_ROW} episodes in a row were lost on {target.model}. The last: {episode.problem}\n"
+                "Once that is put right, run the same command with --retry-errored."
+            )
+
+    def abandoned(self, job: Job, episode: Episode) -> None:
+        if episode.turns:
+            with contextlib.suppress(StorageError):
+                job.run.set_aside(episode.model_copy(update={"ending": Ending.ABANDONED}))
+
+    def _warn_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            if len(self._said) <= 20:
+                self.watcher.warn(text)
+
+
+@contextlib.asynccontextmanager
+async def open_runner(
+    source: Source, hosts: Hosts, options: Options, watcher: Watcher, tag: str | None = None
+) -> AsyncIterator[Runner]:
+    async with contextlib.AsyncExitStack() as stack:
+        for closing in (source, *hosts.providers.values()):
+            stack.push_async_callback(closing.close)
+        store = Store(options.runs_root, tag, options.prices)
+        runner = Runner(source, hosts, store, options, watcher)
+        stack.enter_context(store)
+        yield runner

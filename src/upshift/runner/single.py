@@ -1,0 +1,35 @@
+"""One model on its own: `upshift run`."""
+
+from collections.abc import Sequence
+
+from upshift.agent.validation import suggestion
+from upshift.errors import CostCeilingReached, InputError
+from upshift.recorder.manifest import Suite, Target
+from upshift.recorder.run import Run
+from upshift.recorder.stopped import clear_cost_stop, mark_cost_stop
+from upshift.runner.runner import Hosts, Options, open_runner
+from upshift.runner.source import Source
+from upshift.runner.watcher import Watcher
+
+
+def choose_cases(suite: Suite, named: Sequence[str] | None, shard: tuple[int, int]) -> list[str]:
+    for case in named or ():
+        if case not in suite.cases:
+            raise InputError(f"--case {case}: {suite.name} has no such case.{suggestion(case, suite.cases)}")
+    index, count = shard
+    return [case for case in suite.cases if not named or case in named][index - 1 :: count]
+
+
+async def run_once(
+    source: Source, hosts: Hosts, target: Target, run_id: str, cases: Sequence[str], options: Options, watcher: Watcher
+) -> Run:
+    async with open_runner(source, hosts, options, watcher) as runner:
+        run = runner.open(run_id, target)
+        clear_cost_stop(run.path)
+        watcher.stage(f"Running {target.model}{' (simulated)' * target.simulated}")
+        try:
+            await runner.fill((run, dict.fromkeys(cases, options.n)))
+        except CostCeilingReached as stop:
+            mark_cost_stop(run.path, stop, target, source.suite)
+            raise
+        return run

@@ -1,0 +1,83 @@
+"""Where episodes come from. Nothing above the runner asks which source made one."""
+
+import asyncio
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from upshift.agent.adapter import Adapter
+from upshift.edits import Edit
+from upshift.episode import Episode
+from upshift.recorder.manifest import Suite, Target
+from upshift.recorder.run import Run
+from upshift.runner.budget import Budget
+from upshift.runner.line import Line
+from upshift.runner.watcher import Watcher
+from upshift.setup import Setup
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """One episode that a run lacks."""
+
+    run: Run
+    case_id: str
+    rep: int
+
+    @property
+    def seed(self) -> int:
+        return zlib.crc32(f"{self.run.manifest.draw}/{self.case_id}/{self.rep}".encode()) >> 1
+
+
+class Workshop(Protocol):
+    """What the runner lends to a source."""
+
+    budget: Budget
+    watcher: Watcher
+
+    def line(self, target: Target) -> Line: ...
+
+    def finished(self, job: Job, episode: Episode) -> None:
+        """Record an episode. Raises if the work must stop."""
+
+    def abandoned(self, job: Job, episode: Episode) -> None:
+        """Keep the paid calls of an episode that was stopped half way."""
+
+
+class Source(ABC):
+    suite: Suite
+    adapter: Adapter | None = None
+    """The files that a patch changes, where there are such."""
+    repairable: bool = True
+    """Whether edits can be applied to what this source runs."""
+
+    @abstractmethod
+    def setup_for(self, endpoints: Sequence[str], edits: Sequence[Edit]) -> Setup | None:
+        """The setup that a run on a provider with these endpoints would use. None if upshift builds no requests."""
+
+    @abstractmethod
+    async def produce(self, jobs: Sequence[Job], shop: Workshop) -> None:
+        """Make an episode for each job, starting them in the order given: it interleaves the models."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Release whatever the source holds."""
+
+
+async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[None]], workers: int) -> None:
+    """Do `work` on `workers` items at a time. The first failure cancels the rest and is raised as itself."""
+    queue = iter(items)
+
+    async def worker() -> None:
+        for item in queue:
+            await work(item)
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(workers):
+                group.create_task(worker())
+    except BaseExceptionGroup as failures:
+        raise failures.exceptions[0] from None
