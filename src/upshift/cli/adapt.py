@@ -1,0 +1,68 @@
+"""upshift adapt"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from upshift.cli import options as o
+from upshift.errors import InputError
+
+
+def adapt(
+    source: Annotated[
+        str | None, typer.Argument(metavar="[SOURCE]", help="A folder, a file or a git URL. URL#PATH names a part.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new or empty folder for the adapter.")] = None,
+    agent_hint: Annotated[
+        str | None, typer.Option(metavar="WORDS", help="Chooses among several agents: a number, a name or a tool.")
+    ] = None,
+    from_capture: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Read what `upshift capture` recorded, and no source.")
+    ] = None,
+    framework: Annotated[
+        str | None, typer.Option(metavar="NAME", help="With --from-capture: the framework that made the requests.")
+    ] = None,
+    no_model: Annotated[bool, typer.Option("--no-model", help="Read statically, and send nothing anywhere.")] = False,
+    model: Annotated[
+        str | None, typer.Option("--model", metavar="MODEL", help="The model that reads what static analysis cannot.")
+    ] = None,
+    provider: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Where that model is. By default, the provider that has a key.")
+    ] = None,
+    flex: o.Flex = False,
+    max_cost_usd: o.MaxCost = None,
+    price: o.Price = None,
+    runs_root: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where that model's calls are recorded. [default: runs]")
+    ] = None,
+) -> None:
+    """Write an adapter from an agent's source code, or from a capture."""
+    for_model = {
+        "--model": model,
+        "--provider": provider,
+        "--flex": flex or None,
+        "--max-cost-usd": max_cost_usd,
+        "--price": price or None,
+        "--runs-root": runs_root,
+    }
+    if (source is None) == (from_capture is None):
+        raise InputError("Name either a SOURCE (a folder, a file or a git URL) or --from-capture DIR.")
+    if out is None:
+        raise InputError("Name a new folder for the adapter with --out, as in --out my-agent.")
+    if from_capture is not None:
+        _refuse(for_model | {"--no-model": no_model or None}, "--from-capture asks no model")
+        from upshift.adapt.from_capture import adapt_capture
+        from upshift.report import captured
+
+        captured.show(adapt_capture(from_capture, out, agent_hint, framework))
+        return
+    _refuse({"--framework": framework}, "A repository's framework is read from its source")
+    _refuse(for_model if no_model else {}, "--no-model asks no model")
+    raise InputError("Reading source is not available in this build. Use --from-capture.")
+
+
+def _refuse(options: Mapping[str, object], reason: str) -> None:
+    if given := [flag for flag, value in options.items() if value is not None]:
+        raise InputError(f"{reason}. Drop {', '.join(given)}.")
