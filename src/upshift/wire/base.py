@@ -144,6 +144,10 @@ class Wire(ABC):
     def read_stream(self, events: Sequence[Json]) -> Json:
         """The body that a stream adds up to, or its error event. Raises `MalformedReply` if it was cut off."""
 
+    def ends_stream(self, event: Json) -> bool:
+        """Whether a client may take this event for the last one."""
+        return event.get("type") in self._last_events or event.get("type") == "error" or bool(event.get("error"))
+
     @abstractmethod
     def write_stream(self, body: Json) -> bytes:
         """A whole reply as an event stream."""
@@ -153,6 +157,7 @@ class Wire(ABC):
 
     _no_place_for: ClassVar[frozenset[str]] = frozenset()
     _prompt_keys: ClassVar[tuple[str, ...]] = ()
+    _last_events: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def _conversation(self, prompt: str, role: str, items: list[Json]) -> Json: ...

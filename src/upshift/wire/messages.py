@@ -31,6 +31,7 @@ class Messages(Wire):
     default_headers: ClassVar[dict[str, str]] = {"anthropic-version": "2023-06-01"}
     additions = ("cache_control",)
     _prompt_keys = ("system",)
+    _last_events = ("message_stop",)
     _no_place_for = frozenset(
         {
             "verbosity",

@@ -32,6 +32,7 @@ class Responses(Wire):
     history_key = "input"
     additions = ("prompt_cache_key", "service_tier", "store")
     _prompt_keys = ("instructions",)
+    _last_events = _LAST_EVENTS
     _no_place_for = frozenset(
         {
             "stop",

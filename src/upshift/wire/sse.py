@@ -15,6 +15,8 @@ class Decoder:
         self._line: list[bytes] = []
         self._data: list[bytes] = []
         self._after_cr = False
+        self.done = False
+        """Whether the `[DONE]` that ends a chat stream has come."""
 
     def feed(self, chunk: bytes) -> list[Json]:
         if not chunk:
@@ -31,6 +33,7 @@ class Decoder:
             elif not line and self._data:
                 event = loads_or_text(b"\n".join(self._data).decode(errors="replace").strip())
                 self._data = []
+                self.done |= event == "[DONE]"
                 if isinstance(event, dict):
                     events.append(event)
         self._line.append(unfinished)
