@@ -10,6 +10,9 @@ from upshift.episode import Stop, ToolCall, Turn, Usage
 from upshift.jsontext import Json, loads_or_text, objects
 from upshift.setup import Endpoint, Setup
 
+Kept = dict[str, list[Json]]
+"""History items that the host keeps, by the id that stands for them."""
+
 
 @dataclass(slots=True)
 class Message:
@@ -116,6 +119,14 @@ class Wire(ABC):
             volatile_suffix="",
         )
         return Request(str(body.get("model") or ""), setup, messages)
+
+    def whole_request(self, body: Json, kept: Kept) -> Json:
+        """`body` with the history that it leaves to the host. Raises `LookupError` for an id that is not in `kept`."""
+        return body
+
+    def kept_by_host(self, body: Json, whole: Json, response: Json) -> Kept:
+        """What later requests may refer to, once `body`, which stands for `whole`, has got `response`."""
+        return {}
 
     def user(self, text: str) -> Json:
         return {"role": "user", "content": text}

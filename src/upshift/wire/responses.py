@@ -7,6 +7,7 @@ from upshift.episode import Stop, ToolCall, Usage
 from upshift.jsontext import Json, dig, objects
 from upshift.wire import sse
 from upshift.wire.base import (
+    Kept,
     MalformedReply,
     Message,
     Reply,
@@ -74,6 +75,20 @@ class Responses(Wire):
         if tool.get("type") != "function" or "name" not in tool:
             return tool
         return {"type": "function", "function": {key: value for key, value in tool.items() if key != "type"}}
+
+    def whole_request(self, body: Json, kept: Kept) -> Json:
+        previous, given = word(body.get("previous_response_id")), body.get("input")
+        items = list(kept[previous] if previous else kept.get(_conversation_id(body), ()))
+        for item in [self.user(given)] if isinstance(given, str) else objects(given):
+            refers = item.get("type") == "item_reference" or item.keys() == {"id"}
+            items += kept[str(item.get("id"))] if refers else [item]
+        return {k: v for k, v in body.items() if k not in ("previous_response_id", "conversation")} | {"input": items}
+
+    def kept_by_host(self, body: Json, whole: Json, response: Json) -> Kept:
+        output = objects(response.get("output"))
+        kept = {item["id"]: [item] for item in output if word(item.get("id"))}
+        names = filter(None, (word(response.get("id")), _conversation_id(body)))
+        return kept | dict.fromkeys(names, [*objects(whole.get("input")), *output])  # noqa: RUF024
 
     def read_history(self, items: Any) -> list[Message]:
         if isinstance(items, str):
@@ -173,6 +188,10 @@ class Responses(Wire):
             events += [event | {"output_index": index} for event in _item_events(item)]
         events.append({"type": f"response.{body.get('status', 'completed')}", "response": body})
         return sse.encode(event | {"sequence_number": number} for number, event in enumerate(events))
+
+
+def _conversation_id(body: Json) -> str:
+    return word(body.get("conversation")) or word(dig(body, "conversation", "id")) or ""
 
 
 def _item_events(item: Json) -> Iterator[Json]:

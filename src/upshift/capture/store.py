@@ -1,0 +1,82 @@
+"""A capture on disk: a folder that only its owner can read, with one exchange a line."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from upshift.capture.exchange import Exchange
+from upshift.errors import InputError
+from upshift.files import storing
+from upshift.jsontext import compact, dig, loads
+
+EXCHANGES_FILE = "exchanges.jsonl"
+
+
+class Journal:
+    """Appends each exchange in one write, so a killed process loses none and two processes can share a capture."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / EXCHANGES_FILE
+        with storing(self.path):
+            if folder.exists() and not self.path.is_file() and (not folder.is_dir() or any(folder.iterdir())):
+                raise InputError(f"--out {folder}: exists, and is no capture. Name a new or empty folder.")
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            folder.chmod(0o700)
+            self._file = os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+            self.path.chmod(0o600)
+            self.resumed = os.fstat(self._file).st_size > 0
+            if self.resumed and os.lseek(self._file, -1, os.SEEK_END) >= 0 and os.read(self._file, 1) != b"\n":
+                os.write(self._file, b"\n")
+
+    def append(self, exchange: Exchange) -> None:
+        line = (compact(dict(exchange)) + "\n").encode(errors="replace")
+        with storing(self.path):
+            while line:
+                line = line[os.write(self._file, line) :]
+
+    def close(self) -> None:
+        os.close(self._file)
+
+
+@dataclass(frozen=True)
+class Capture:
+    exchanges: list[Exchange]
+    damaged: list[int]
+    """The numbers of lines that are cut off, as a full disk leaves one, or nested too deep."""
+
+
+def read_capture(folder: Path) -> Capture:
+    """`folder` may also be the file in it."""
+    path = folder if folder.is_file() else folder / EXCHANGES_FILE
+    capture = Capture([], [])
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as lines:
+            for number, line in enumerate(lines, 1):
+                if not line.strip():
+                    continue
+                try:
+                    record = loads(line)
+                except ValueError:
+                    capture.damaged.append(number)
+                else:
+                    capture.exchanges.append(_exchange(record, f"{path}, line {number}"))
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file. Record one with `upshift capture --out {folder}`.") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
+    return capture
+
+
+def _exchange(record: Any, place: str) -> Exchange:
+    version = dig(record, "format")
+    if isinstance(version, int) and version > 1:
+        raise InputError(f"{place}: is in format {version}, from a later upshift. Upgrade upshift to read it.")
+    try:
+        return Exchange.model_validate(record)
+    except ValidationError as error:
+        first = error.errors()[0]
+        fault = ": ".join([*map(str, first["loc"][:1]), first["msg"]])
+        raise InputError(f"{place}: is no recorded exchange ({fault}). Remove the line, or capture again.") from None
