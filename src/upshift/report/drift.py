@@ -1,0 +1,71 @@
+"""Drift, in a terminal."""
+
+import shlex
+
+from upshift.differ.drift.finding import Drift, Finding
+from upshift.report.screen import Screen
+from upshift.words import clip, listing, plural
+
+
+def p_text(p: float) -> str:
+    """The shuffles are too few to tell smaller values apart."""
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
+def _dollars(amount: float) -> str:
+    return f"${amount:,.{2 if amount >= 0.1 or not amount else 4 if amount >= 0.001 else 6}f}"
+
+
+def _seconds(amount: float) -> str:
+    return f"{amount:,.{1 if amount >= 1 else 2}f} s"
+
+
+def footprint_sentence(drift: Drift) -> str:
+    """Cost and latency per episode. Empty if neither is known, or if the models were free and instant."""
+    parts = []
+    for verb, before, after, show, least in (
+        ("costs", drift.baseline.cost_usd, drift.candidate.cost_usd, _dollars, 1e-6),
+        ("spends", drift.baseline.latency_s, drift.candidate.latency_s, _seconds, 0.05),
+    ):
+        if after is None or max(before or 0, after) < least:
+            continue
+        was = "unknown" if before is None else show(before)
+        if before and (percent := round((after / before - 1) * 100)):
+            was += f", {percent:+,}%"
+        parts.append(f"{verb} {show(after)}{' in model calls' * (verb == 'spends')} (was {was})")
+    return f"An episode {' and '.join(parts)}." if parts else ""
+
+
+def show_drift(screen: Screen, drift: Drift) -> None:
+    for number, finding in enumerate(drift.findings, 1):
+        screen.line()
+        _show_finding(screen, finding, f"{number}. ".rjust(len(f"{len(drift.findings)}. ")))
+    closing = [*drift.notes, *filter(None, [footprint_sentence(drift)])]
+    if closing and drift.findings:
+        screen.line()
+    for sentence in closing:
+        screen.line(sentence, indent=2)
+
+
+def _show_finding(screen: Screen, finding: Finding, bullet: str) -> None:
+    screen.line(finding.sentence, "yellow", indent=2, bullet=bullet)
+    cases = ", ".join(clip(case, 40) for case in finding.cases[:3])
+    name = shlex.quote(finding.feature) + (f" (with {listing(finding.merged, 2)})" if finding.merged else "")
+    for label, content, style in (
+        ("before", finding.baseline_example, ""),
+        ("after", finding.candidate_example, ""),
+        ("cases", f"strongest in {cases}; {p_text(finding.p_value)}", "dim"),
+        ("feature", name, "dim"),
+        ("advice", finding.advice, ""),
+    ):
+        if content:
+            screen.line(content, style, indent=2 + len(bullet), bullet=label.ljust(9))
+
+
+def show_comparison(drift: Drift, baseline: str, candidate: str, simulated: bool) -> None:
+    """The whole output of `upshift drift`."""
+    screen = Screen()
+    found = f"Behaviour changed in {plural(len(drift.findings), 'way')}" if drift.findings else "No drift found"
+    screen.line(f"{found}, over {plural(drift.cases, 'case')}{' (SIMULATED)' * simulated}.", "bold")
+    screen.line(f"From {baseline} to {candidate}.")
+    show_drift(screen, drift)
