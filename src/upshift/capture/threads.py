@@ -51,7 +51,7 @@ class Step:
         return found
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Thread:
     """One conversation. Where two went on from the same reply, they share the steps up to it."""
 

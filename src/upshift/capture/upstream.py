@@ -38,8 +38,9 @@ _APIS = {
         False,
     ),
 }
-SDK_VARIABLES = tuple(api.url_variables[0] for api in _APIS.values())
+URL_VARIABLES = tuple(api.url_variables for api in _APIS.values())
 
+_URL = re.compile(r"\s*https?://", re.I)
 _VERSION = re.compile(r"(/v1)+(?=/|$)")
 
 
@@ -58,6 +59,10 @@ class Upstream:
     via: str | None
     """The HTTP proxy through which it is reached."""
     official: bool
+
+    def __str__(self) -> str:
+        shown = self.base.with_user(None).with_query(None)
+        return f"{shown} ({f'from {self.source}' if self.source else 'the official host'})"
 
     def url_for(self, path: str, query: str = "") -> URL:
         """`path` may have `/v1` once, twice or, for a model endpoint, not at all. Both stay encoded as they came."""
@@ -124,6 +129,12 @@ def choose_upstreams(named: str | None, environ: Mapping[str, str], own: URL) ->
         official = base.origin() == URL(api.official).origin()
         chosen[provider] = Upstream(base, source or None, keys, _http_proxy(base, environ), official)
     return Upstreams(chosen)
+
+
+def pointing_at(own: URL, environ: Mapping[str, str]) -> list[str]:
+    """The base URL variables that name the proxy at `own`, as in a shell that was set up for the application."""
+    named = [(name, api) for api in _APIS.values() for name in api.url_variables if environ.get(name, "").strip()]
+    return [name for name, api in named if _URL.match(environ[name]) and _is_own(_base(environ[name], name, api), own)]
 
 
 def _inherited(api: _Api, environ: Mapping[str, str], own: URL) -> tuple[str, URL] | None:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from upshift import __version__
-from upshift.cli import adapt, cost, init, run
+from upshift.cli import adapt, capture, cost, init, run
 from upshift.errors import UpshiftError
 
 app = typer.Typer(
@@ -35,6 +35,7 @@ def _root(
 
 # Commands, in the order that --help lists them.
 app.command()(init.init)
+app.command()(capture.capture)
 app.command()(adapt.adapt)
 app.command()(run.run)
 app.command()(cost.cost)

@@ -1,6 +1,7 @@
 """What the three wire formats share, and the neutral forms that they read into."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,12 @@ from upshift.setup import Endpoint, Setup
 
 Kept = dict[str, list[Json]]
 """History items that the host keeps, by the id that stands for them."""
+
+STRICT_BY_DEFAULT = "strict_by_default"
+"""Marks a tool that the application sends to Responses without `strict`. It is sent there the same way."""
+
+_ATTACHMENTS = ("image", "image_url", "input_image", "input_audio", "input_file", "file", "document", "video_url")
+_PER_REQUEST = re.compile(r"(^|_)(response|message)_id$")
 
 
 @dataclass(slots=True)
@@ -101,7 +108,7 @@ class Wire(ABC):
     def read_request(self, body: Json) -> Request:
         messages = self.read_history(body.get(self.history_key))
         params = {key: value for key, value in body.items() if key not in ("model", "tools", self.history_key)}
-        prompts = [content_text(params.pop(key)) for key in self._prompt_keys if key in params]
+        prompts = [content_text(params.pop(key), "\n\n") for key in self._prompt_keys if key in params]
         role: Literal["system", "developer"] = "system"
         if messages and messages[0].role == "system" and body[self.history_key][0].get("role") == "developer":
             role = "developer"
@@ -127,6 +134,24 @@ class Wire(ABC):
     def kept_by_host(self, body: Json, whole: Json, response: Json) -> Kept:
         """What later requests may refer to, once `body`, which stands for `whole`, has got `response`."""
         return {}
+
+    def lasting_params(self, params: Json) -> Json:
+        """A request's parameters without those that name an earlier reply, and so hold for that request alone."""
+        kept = {}
+        for key, value in params.items():
+            if key in ("prompt_cache_options", "diagnostics") and isinstance(value, dict):
+                value = {name: held for name, held in value.items() if not _PER_REQUEST.search(name)} or None
+            if value is not None and not (key == "container" and isinstance(value, str)):
+                kept[key] = value
+        return kept
+
+    def has_attachments(self, body: Json) -> bool:
+        """Whether the history holds images, audio or files, which `read_history` leaves out."""
+        level = objects(body.get(self.history_key))
+        while level := [part for held in level for key in ("content", "output") for part in objects(held.get(key))]:
+            if any(part.get("type") in _ATTACHMENTS for part in level):
+                return True
+        return False
 
     def user(self, text: str) -> Json:
         return {"role": "user", "content": text}
@@ -178,7 +203,7 @@ class Wire(ABC):
         """Translate declared parameters. `params` is a shallow copy, free to change."""
 
     def _tool(self, tool: Json) -> Json:
-        return tool
+        return {key: value for key, value in tool.items() if key != STRICT_BY_DEFAULT}
 
     def _read_tool(self, tool: Json) -> Json:
         return tool
@@ -192,11 +217,11 @@ class Wire(ABC):
         return [self.user(prompt), *items]
 
 
-def content_text(content: Any) -> str:
+def content_text(content: Any, between: str = "") -> str:
     """The text in a string or in a list of blocks."""
     if isinstance(content, str):
         return content
-    return "".join(block["text"] for block in objects(content) if isinstance(block.get("text"), str))
+    return between.join(block["text"] for block in objects(content) if isinstance(block.get("text"), str))
 
 
 _SPACED = json.JSONEncoder(ensure_ascii=False)

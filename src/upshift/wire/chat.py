@@ -52,6 +52,7 @@ class Chat(Wire):
             elif role in ("tool", "function"):
                 messages.append(Message("tool", text, call_id=str(item.get("tool_call_id") or "")))
             else:
+                text = content_text(item.get("content"), "\n\n")
                 messages.append(Message("system" if role in ("system", "developer") else "user", text))
         return messages
 

@@ -119,7 +119,7 @@ class Messages(Wire):
                 if block.get("type") == "tool_result"
             ]
             messages += results
-            if text or not results:
+            if (text := content_text(content, "\n\n")) or not results:
                 messages.append(Message("system" if item.get("role") == "system" else "user", text))
         return messages
 

@@ -7,6 +7,7 @@ from upshift.episode import Stop, ToolCall, Usage
 from upshift.jsontext import Json, dig, objects
 from upshift.wire import sse
 from upshift.wire.base import (
+    STRICT_BY_DEFAULT,
     Kept,
     MalformedReply,
     Message,
@@ -69,12 +70,19 @@ class Responses(Wire):
 
     def _tool(self, tool: Json) -> Json:
         # A tool without `strict` is strict here, which makes the model invent its optional arguments.
-        return {"type": "function", **tool["function"], "strict": bool(tool["function"].get("strict"))}
+        flat = {"type": "function", **tool["function"]}
+        if tool.get(STRICT_BY_DEFAULT) and flat.get("strict") is None:
+            return flat
+        return flat | {"strict": bool(flat.get("strict"))}
 
     def _read_tool(self, tool: Json) -> Json:
         if tool.get("type") != "function" or "name" not in tool:
             return tool
-        return {"type": "function", "function": {key: value for key, value in tool.items() if key != "type"}}
+        read: Json = {"type": "function", "function": {key: value for key, value in tool.items() if key != "type"}}
+        if tool.get("strict") is None:
+            read["function"].pop("strict", None)
+            read[STRICT_BY_DEFAULT] = True
+        return read
 
     def whole_request(self, body: Json, kept: Kept) -> Json:
         previous, given = word(body.get("previous_response_id")), body.get("input")
@@ -106,7 +114,8 @@ class Responses(Wire):
             elif kind == "function_call_output":
                 messages.append(Message("tool", content_text(item.get("output")), call_id=str(item.get("call_id"))))
             elif role:
-                messages.append(Message("user" if role == "user" else "system", content_text(item.get("content"))))
+                text = content_text(item.get("content"), "\n\n")
+                messages.append(Message("user" if role == "user" else "system", text))
         return messages
 
     def write_history(self, messages: Sequence[Message]) -> list[Json]:

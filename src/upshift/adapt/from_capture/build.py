@@ -1,0 +1,145 @@
+"""From a capture to an adapter's files."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from upshift.adapt.folder import require_free, write_adapter
+from upshift.adapt.from_capture import cases, script, settings
+from upshift.adapt.from_capture.agents import Agent, choose, find_agents
+from upshift.adapt.from_capture.notes import Notes
+from upshift.adapt.from_capture.suffix import Suffix
+from upshift.adapt.from_capture.summary import REPORT_FILE, Adapted, markdown
+from upshift.agent.adapter import BACKEND_FILE, CASES_FILE, CONFIG_FILE
+from upshift.capture.frameworks import FRAMEWORKS
+from upshift.capture.recording import framework_named
+from upshift.capture.store import read_capture
+from upshift.capture.threads import Step, thread
+from upshift.errors import InputError
+from upshift.jsontext import Json, compact, dig
+from upshift.redact import REDACTED
+from upshift.setup import Setup
+from upshift.words import listing
+
+_PROMPT_FILE, _TOOLS_FILE = "system_prompt.txt", "tools.json"
+
+
+def adapt_capture(capture: Path, out: Path, agent_hint: str | None = None, framework: str | None = None) -> Adapted:
+    framework, notes = framework_named(framework), Notes()
+    require_free(out)
+    agents = _read_agents(capture, notes)
+    agent = choose(agents, agent_hint)
+    conversations, suffix, scripts, terminal = _read_scripts(agent, notes)
+    if not scripts:
+        others = f" The capture holds {len(agents)} agents; --agent-hint N chooses another." * (len(agents) > 1)
+        problem = f"{capture}: no conversation can become a case. Capture a run in which the agent works.{others}"
+        raise InputError("\n".join([problem, *(f"  {line}" for line in notes.lines()[:8])]))
+    steps = [step for played in conversations for step in played]
+    setup = _setup(conversations, suffix, notes)
+    drafts = cases.draft_cases(scripts, terminal)
+    table, private = cases.recorded_tools(drafts)
+    written = cases.write_cases(drafts, table, setup, terminal)
+    framework = framework or _detected(steps)
+    config = _config(out, agent.model, setup, scripts) | settings.transport(steps[0], notes)
+    config |= {"terminal_tools": terminal} if terminal else {}
+    files = {
+        CONFIG_FILE: _pretty(config | {"capture": {"framework": framework}}),
+        _PROMPT_FILE: setup.system_prompt,
+        _TOOLS_FILE: _pretty(setup.tools),
+        CASES_FILE: _pretty(written),
+        BACKEND_FILE: resources.files(__package__).joinpath(BACKEND_FILE).read_text(encoding="utf-8"),
+        "recorded_tools.json": _pretty(table),
+        "replay.json": _pretty({"format": 1, **_argument_rules(setup), "private": private}),
+    }
+    if holding := [name for name, text in files.items() if REDACTED in text and name != "replay.json"]:
+        notes.add(f"{REDACTED} stands where the capture removed a credential or an account id, in {listing(holding)}.")
+    unrecorded = sorted(setup.functions.keys() - table.keys() - set(terminal))
+    retries = sum(step.turn.retries for step in set(steps))
+    result = Adapted(out, agent, agents, framework, written, terminal, unrecorded, retries, notes.lines())
+    write_adapter(out, files | {REPORT_FILE: markdown(result)})
+    return result
+
+
+def _read_agents(capture: Path, notes: Notes) -> list[Agent]:
+    read = read_capture(capture)
+    if not read.exchanges:
+        problem = "none of its lines can be read" if read.damaged else "holds no model call"
+        raise InputError(f"{capture}: {problem}. Run your agent with `upshift capture --out {capture} -- COMMAND`.")
+    if read.damaged:
+        notes.add(f"These lines of the capture are damaged, and were skipped: {listing(map(str, read.damaged))}.")
+    return find_agents(thread(read.exchanges))
+
+
+def _read_scripts(agent: Agent, notes: Notes) -> tuple[list[list[Step]], Suffix, list[list[script.Move]], list[str]]:
+    """The steps and the moves of the conversations that can be played, the suffix, and the terminal tools."""
+    played = {one: script.playable_steps(one, notes) for one in agent.threads}
+    suffix = Suffix(list(played.values()))
+    moves = {one: script.read_moves(steps, suffix, notes, one) for one, steps in played.items()}
+    terminal = [name for name in script.terminal_tools(list(moves.values())) if name in agent.tools]
+    if terminal:
+        notes.add(
+            f"Taken for output tools, since conversations end on them without a result: {listing(terminal)}. "
+            "If one is an ordinary tool whose result was not recorded, capture again."
+        )
+    finished = {one: script.finish(held, terminal, notes, one) for one, held in moves.items()}
+    usable = [one for one, held in finished.items() if held]
+    return [played[one] for one in usable], suffix, [finished[one] for one in usable], terminal
+
+
+def _setup(conversations: Sequence[Sequence[Step]], suffix: Suffix, notes: Notes) -> Setup:
+    first, steps = conversations[0][0], [step for played in conversations for step in played]
+    params, turn_params = settings.params_by_turn(first, conversations, notes)
+    settings.note_params(steps, notes)
+    if len({played[0].request.setup.system_prompt for played in conversations}) > 1:
+        notes.add("The prompt holds a date, a time or an id that changes. The adapter keeps the first one seen.")
+    if suffix.text:
+        notes.add(
+            "Each request ends in text that stays out of the history. volatile_suffix in agent.json holds the first "
+            "one seen, and never changes."
+        )
+    changes = {"params": params, "turn_params": turn_params, "volatile_suffix": suffix.text}
+    return first.request.setup.model_copy(update=changes)
+
+
+def _detected(steps: Sequence[Step]) -> str | None:
+    seen = Counter(step.exchange.framework for step in steps if step.exchange.framework in FRAMEWORKS)
+    return next((name for name, _ in seen.most_common(1)), None)
+
+
+def _config(out: Path, model: str, setup: Setup, scripts: Sequence[Sequence[script.Move]]) -> Json:
+    """A model may take more turns than the recording did, unless its parameters follow a script of their own."""
+    slowest = max(sum(max(1, len(move.calls)) for move in moves) for moves in scripts)
+    return {
+        "name": out.resolve().name or "agent",
+        "model": model or None,
+        "endpoint": setup.endpoint,
+        "system_prompt_file": _PROMPT_FILE,
+        "tools_file": _TOOLS_FILE,
+        "params": setup.params,
+        **{name: value for name in ("turn_params", "volatile_suffix") if (value := getattr(setup, name))},
+        **({} if setup.system_role == "system" else {"system_role": setup.system_role}),
+        "max_turns": max(12, 2 * slowest + 2),
+        "recorded_turns": max(map(len, scripts)),
+        "continuation": "fail" if len(setup.turn_params) > 2 else "repeat_last",
+    }
+
+
+def _argument_rules(setup: Setup) -> Json:
+    """What the backend needs of the schemas. It gets its own copy, since a repair may change tools.json."""
+    defaults: Json = {}
+    fixed: Json = {}
+    for tool, function in setup.functions.items():
+        properties = dig(function, "parameters", "properties")
+        for name, schema in properties.items() if isinstance(properties, dict) else ():
+            if dig(schema, "default") is not None:
+                defaults.setdefault(tool, {})[name] = schema["default"]
+            if any(f'"{word}":' in compact(schema) for word in ("enum", "const", "format", "pattern", "$ref")):
+                fixed.setdefault(tool, []).append(name)
+    return {"defaults": defaults, "never_free_text": fixed}
+
+
+def _pretty(value: Any) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False) + "\n"

@@ -1,0 +1,185 @@
+"""Cases, their checks and the tool results that they replay. A check claims only what every recording of it shows."""
+
+import contextlib
+import functools
+import json
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from upshift.adapt.from_capture.script import Move
+from upshift.checks.schemas import valid_schema, violation
+from upshift.errors import HarnessError
+from upshift.jsontext import Json, canonical, compact, dig, loads_or_text, same
+from upshift.setup import Setup
+from upshift.wire import Message
+from upshift.words import plural
+
+
+@dataclass(frozen=True)
+class Recorded:
+    name: str
+    arguments: Json
+    result: Json
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.name, canonical(self.arguments)
+
+
+@dataclass
+class Draft:
+    """Conversations that ask the same and whose tools never disagree. They make one case."""
+
+    user_messages: list[str]
+    recordings: list[Sequence[Move]]
+    calls: list[Recorded]
+    """The first recording's, in order."""
+    other_calls: list[Recorded]
+    """Those that only a later recording made."""
+
+
+def _result(message: Message | None) -> Json:
+    """A JSON object stays one. Anything else is sent as the text that it was, and an error stays an error."""
+    if message is None:  # A call beside the output tool's, whose result no model saw.
+        return {"_text": ""}
+    value = loads_or_text(message.text)
+    plain = isinstance(value, dict) and value.keys().isdisjoint(("_replay", "_text"))
+    if plain and (value.get("error") or ("error" not in value and not message.is_error)):
+        return dict(value)
+    return {"error" if message.is_error else "_text": message.text}
+
+
+def _histories(calls: Sequence[Recorded]) -> dict[tuple[str, str], list[Json]]:
+    found = defaultdict(list)
+    for call in calls:
+        found[call.key].append(call.result)
+    return found
+
+
+def draft_cases(scripts: Sequence[Sequence[Move]], terminal: Collection[str]) -> list[Draft]:
+    by_question: dict[tuple[str, ...], dict[str, Draft]] = defaultdict(dict)
+    for moves in scripts:
+        asked = ["\n\n".join(move.asked) for move in moves if move.asked]
+        calls = [
+            Recorded(call.name, call.arguments, _result(result))
+            for move in moves
+            for call, result in move.answered()
+            if call.name not in terminal
+        ]
+        drafts, results = by_question[tuple(asked)], _histories(calls)
+        exact = canonical([[call.key, call.result] for call in calls])
+        draft = drafts.get(exact) or next((one for one in islice(drafts.values(), 20) if _agrees(one, results)), None)
+        if draft is None:
+            drafts[exact] = Draft(asked, [moves], calls, [])
+            continue
+        known = {call.key for call in (*draft.calls, *draft.other_calls)}
+        draft.other_calls += [call for call in calls if call.key not in known]
+        draft.recordings.append(moves)
+    return [draft for drafts in by_question.values() for draft in drafts.values()]
+
+
+def _agrees(draft: Draft, results: dict[tuple[str, str], list[Json]]) -> bool:
+    known = _histories([*draft.calls, *draft.other_calls])
+    return all(known.get(key, history) == history for key, history in results.items())
+
+
+def recorded_tools(drafts: Sequence[Draft]) -> tuple[Json, Json]:
+    """Each call's first result; and the calls that no other case may borrow, as their result may depend on the case."""
+    table: Json = defaultdict(dict)
+    cases, changing = defaultdict(set), set()
+    for number, draft in enumerate(drafts):
+        for call in (*draft.calls, *draft.other_calls):
+            name, arguments = call.key
+            cases[call.key].add(number)
+            if not same(table[name].setdefault(arguments, call.result), call.result):
+                changing.add(call.key)
+    private = defaultdict(list)
+    for (name, arguments), seen_in in cases.items():
+        if len(seen_in) < 2 or (name, arguments) in changing:
+            private[name].append(arguments)
+    return table, private
+
+
+def write_cases(drafts: Sequence[Draft], table: Json, setup: Setup, terminal: Collection[str]) -> list[Json]:
+    def entries(calls: Sequence[Recorded]) -> list[Json]:
+        return [
+            {"name": call.name, "arguments": call.arguments}
+            | ({} if same(table[call.name][call.key[1]], call.result) else {"result": call.result})
+            for call in calls
+        ]
+
+    width = max(2, len(str(len(drafts))))
+    return [
+        {
+            "id": f"{number:0{width}}-{_slug(draft.user_messages[0])}".rstrip("-"),
+            "description": f"From {plural(len(draft.recordings), 'captured conversation')}.",
+            "user_messages": draft.user_messages,
+            "initial_state": {"recorded_calls": entries(draft.calls)}
+            | ({"other_recorded_calls": entries(draft.other_calls)} if draft.other_calls else {}),
+            "checks": _checks(draft, setup, terminal),
+            "sim": {"oracle_plan": _plan(draft.recordings[0])},
+        }
+        for number, draft in enumerate(drafts, 1)
+    ]
+
+
+def _slug(text: str) -> str:
+    plain = unicodedata.normalize("NFKD", text[:200]).encode("ascii", "ignore").decode().lower()
+    return "-".join(re.findall(r"[a-z0-9]+", plain.replace("'", ""))[:5])[:40]
+
+
+def _checks(draft: Draft, setup: Setup, terminal: Collection[str]) -> list[Json]:
+    first, *others = (list(_shown_by(moves, setup, terminal)) for moves in draft.recordings)
+    return [{"type": "no_api_error"}, *(check for check in first if all(check in shown for shown in others))]
+
+
+def _shown_by(moves: Sequence[Move], setup: Setup, terminal: Collection[str]) -> Iterator[Json]:
+    """Which tools were needed, and the form of the answer. Not arguments, counts or words: others can be as right."""
+    made = [pair for move in moves if move.live for pair in move.answered() if pair[0].name in setup.tool_names]
+    worked = [call for call, result in made if "error" not in _result(result)]
+    for name in dict.fromkeys(call.name for call in worked or [call for call, _ in made]):
+        yield {"type": "tool_called", "name": name}
+    last = moves[-1]
+    output = next((call for call, _ in last.answered() if call.name in terminal), None)
+    if output and _fits(output.arguments, dig(setup.functions, output.name, "parameters")):
+        yield {"type": "arguments_match_schema", "name": output.name}
+    if last.calls or not last.text.strip():
+        return
+    yield {"type": "response_matches", "regex": r"\S", "description": "The agent gives an answer."}
+    form = setup.model_copy(update={"params": setup.params_at(len(moves) - 1)}).get("response_format")
+    if dig(form, "type") in ("json_schema", "json_object") and isinstance(
+        answer := loads_or_text(last.text), (dict, list)
+    ):
+        schema = dig(form, "json_schema", "schema") or dig(form, "schema")
+        yield {"type": "response_json"} | ({"schema": schema} if _fits(answer, schema) else {})
+
+
+def _fits(value: Any, schema: Any) -> bool:
+    with contextlib.suppress(HarnessError):
+        return isinstance(schema, dict) and _is_schema(compact(schema)) and violation(value, schema) is None
+    return False
+
+
+@functools.lru_cache(maxsize=64)
+def _is_schema(text: str) -> bool:
+    try:
+        valid_schema(json.loads(text))
+    except ValueError:
+        return False
+    return True
+
+
+def _plan(moves: Sequence[Move]) -> Any:
+    steps: list[Json] = []
+    for move in moves:
+        if calls := [{"name": call.name, "arguments": call.arguments} for call, _ in move.answered()]:
+            steps.append({"tool_calls": calls})
+        elif not move.calls and not move.paused:
+            steps.append({"final_message": move.text})
+    # Recorded text must not be read as the plan's own references.
+    return json.loads(re.sub(r"(?<=[${]ref):", " :", compact(steps)))

@@ -1,0 +1,102 @@
+"""What was made of a capture, and ADAPT_REPORT.md."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from upshift.adapt.from_capture.agents import Agent
+from upshift.jsontext import Json
+from upshift.words import clip, inert, listing, plural
+
+REPORT_FILE = "ADAPT_REPORT.md"
+
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$@!]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=//)|(?<=www)\.")
+
+
+@dataclass(frozen=True)
+class Adapted:
+    out: Path
+    agent: Agent
+    agents: list[Agent]
+    """All that the capture holds."""
+    framework: str | None
+    cases: list[Json]
+    terminal_tools: list[str]
+    unrecorded_tools: list[str]
+    """Offered, and never seen to return."""
+    retries: int
+    notes: list[str]
+    """What could not be carried over as it was."""
+
+
+def _text(content: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", inert(" ".join(content.split())))
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    lines = [header, ["---"] * len(header), *([_text(cell) for cell in row] for row in rows)]
+    return [f"| {' | '.join(cells)} |" for cells in lines]
+
+
+def _described(check: Json) -> str:
+    return {
+        "no_api_error": "no request is rejected",
+        "tool_called": f"calls {check.get('name')}",
+        "arguments_match_schema": f"{check.get('name')} fits its schema",
+        "response_matches": "answers",
+        "response_json": "in valid JSON",
+    }[check["type"]]
+
+
+def markdown(result: Adapted) -> str:
+    agent = result.agent
+    facts = [
+        ("Model", agent.model),
+        ("Endpoint", agent.endpoint),
+        ("Framework", result.framework or "not recognised; --framework names one"),
+        ("Tools", ", ".join(agent.tools) or "none"),
+        ("Tools that end an episode", ", ".join(result.terminal_tools) or "none"),
+        ("Conversations", f"{agent.conversations:,}"),
+        ("Retries, not counted", f"{result.retries:,}"),
+    ]
+    cases = (
+        (case["id"], clip(case["user_messages"][0], 60), "; ".join(map(_described, case["checks"])))
+        for case in result.cases
+    )
+    lines = [
+        "# An adapter from a capture",
+        "",
+        "Everything here comes from recorded requests. It holds your prompt, user messages and tool results: "
+        "read it before you share it.",
+        "",
+        *_table(("", ""), facts),
+        "",
+        "## Not carried over as it was",
+        "",
+        *([f"- {_text(note)}" for note in result.notes] or ["Nothing that upshift could see."]),
+        "",
+        f"## {plural(len(result.cases), 'case')}",
+        "",
+        "A recording shows what the model did, not that it was right. Remove a case in which the agent went wrong, "
+        "and add checks on arguments and answers to `cases/cases.json` where you know what is right.",
+        "",
+        *_table(("case", "first message", "checks"), cases),
+        "",
+        "## The replay",
+        "",
+        "`backend.py` answers each call from the recording, and its opening comment gives the rules. A call that was "
+        "never recorded is a gap: that episode is lost, and is never a regression. Capture more conversations, add "
+        "the result to `recorded_tools.json`, or replace `backend.py` with one that runs your tools.",
+    ]
+    if result.unrecorded_tools:
+        lines += ["", _text(f"No result was recorded for: {listing(result.unrecorded_tools, 30)}.")]
+    if len(result.agents) > 1:
+        lines += [
+            "",
+            "## Agents in the capture",
+            "",
+            f"This is number {agent.number}. `--agent-hint N` chooses another.",
+        ]
+        lines += ["", *_table(agent.HEADER, (one.row() for one in result.agents))]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,141 @@
+"""`upshift capture`: the proxy with a hook that records, until a command ends or the user stops it."""
+
+import asyncio
+import contextlib
+import os
+import signal
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from upshift.capture.exchange import Exchange
+from upshift.capture.frameworks import FRAMEWORKS
+from upshift.capture.guard import Listen
+from upshift.capture.proxy import Hook, Proxy
+from upshift.capture.store import Journal
+from upshift.episode import Turn
+from upshift.errors import InputError, StorageError
+
+GRACE_S = 3.0
+"""How long a command gets to end after each signal, before the next and harder one."""
+
+
+@dataclass(frozen=True)
+class Options:
+    out: Path
+    listen: Listen
+    upstream: str | None
+    framework: str | None
+    max_body_bytes: int
+    command: Sequence[str]
+
+
+@dataclass
+class Outcome:
+    recorded: int = 0
+    failed: int = 0
+    """Of those recorded, how many got no reply."""
+    command_status: int | None = None
+    interrupted: bool = False
+
+
+class Watcher(Protocol):
+    def listening(self, proxy: Proxy, resumed: bool) -> None: ...
+    def recorded(self, number: int, exchange: Exchange, turn: Turn) -> None: ...
+    def passed(self, method: str, path: str, status: int, refusal: str | None) -> None: ...
+
+
+def framework_named(name: str | None) -> str | None:
+    """The value of --framework."""
+    known = None if name is None else name.strip().lower().replace("_", "-")
+    if known is not None and known not in FRAMEWORKS:
+        raise InputError(f"--framework {name}: use one of {', '.join(FRAMEWORKS)}.")
+    return known
+
+
+class _Recorder(Hook):
+    journal: Journal
+
+    def __init__(self, framework: str | None, watcher: Watcher) -> None:
+        self._framework, self._watcher = framework, watcher
+        self.outcome = Outcome()
+        self.stop = asyncio.Event()
+        self.failure: StorageError | None = None
+
+    def finished(self, exchange: Exchange) -> None:
+        exchange.framework = self._framework or exchange.framework
+        try:
+            self.journal.append(exchange)
+        except StorageError as error:  # The client still gets the reply that it has paid for.
+            self.failure = error
+            self.stop.set()
+        else:
+            asyncio.get_running_loop().call_soon(self._show, exchange)
+
+    def _show(self, exchange: Exchange) -> None:
+        """After the client has been served."""
+        turn, reply = exchange.read()
+        self.outcome.recorded += 1
+        self.outcome.failed += reply is None
+        self._watcher.recorded(self.outcome.recorded, exchange, turn)
+
+    def passed(self, method: str, path: str, status: int, refusal: str | None) -> None:
+        self._watcher.passed(method, path, status, refusal)
+
+    def signalled(self, number: int) -> None:
+        self.outcome.interrupted = number == signal.SIGINT
+        self.stop.set()
+
+
+async def record(options: Options, watcher: Watcher) -> Outcome:
+    recorder = _Recorder(options.framework, watcher)
+    proxy = Proxy(recorder, options.upstream, listen=options.listen, max_body_bytes=options.max_body_bytes)
+    with _signals_to(recorder), contextlib.ExitStack() as files:
+        async with proxy:
+            recorder.journal = files.enter_context(contextlib.closing(Journal(options.out)))
+            watcher.listening(proxy, recorder.journal.resumed)
+            if options.command:
+                recorder.outcome.command_status = await _run(options.command, proxy.variables(), recorder)
+            else:
+                await recorder.stop.wait()
+    if recorder.failure:
+        raise recorder.failure
+    return recorder.outcome
+
+
+@contextlib.contextmanager
+def _signals_to(recorder: _Recorder) -> Iterator[None]:
+    loop = asyncio.get_running_loop()
+    before = {
+        number: signal.signal(number, lambda caught, _: loop.call_soon_threadsafe(recorder.signalled, caught))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+async def _run(command: Sequence[str], variables: dict[str, str], recorder: _Recorder) -> int:
+    """Run the command in this terminal, and give its exit status as a shell would."""
+    try:
+        process = await asyncio.create_subprocess_exec(*command, env=os.environ | variables)
+    except OSError as error:
+        raise InputError(
+            f"Cannot run {command[0]!r}: {error.strerror}. After --, write the program and then each argument, "
+            "unquoted. For shell syntax, use: -- sh -c '...'"
+        ) from None
+    ended, stopped = asyncio.create_task(process.wait()), asyncio.create_task(recorder.stop.wait())
+    await asyncio.wait([ended, stopped], return_when=asyncio.FIRST_COMPLETED)
+    stopped.cancel()
+    if recorder.outcome.interrupted:  # A terminal sends Ctrl-C to the command too.
+        await asyncio.wait([ended], timeout=GRACE_S)
+    for end in (process.terminate, process.kill):
+        if not ended.done():
+            with contextlib.suppress(ProcessLookupError):
+                end()
+            await asyncio.wait([ended], timeout=GRACE_S)
+    status = await ended
+    return status if status >= 0 else 128 - status

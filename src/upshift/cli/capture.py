@@ -1,0 +1,59 @@
+"""upshift capture"""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from upshift.errors import InputError
+
+
+def capture(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, or a capture to add to.")],
+    command: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- COMMAND]", help="Run this behind the recorder, then stop.")
+    ] = None,
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="The recorder's address. Port 0 takes a free one.")
+    ] = "127.0.0.1:8787",
+    upstream: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Where requests go. By default the inherited base URL, or the official host."),
+    ] = None,
+    framework: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The application's framework. By default it is detected.")
+    ] = None,
+    allow_remote: Annotated[
+        bool, typer.Option("--allow-remote", help="Let --listen name an address that other machines can reach.")
+    ] = False,
+    max_body_bytes: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Larger requests are refused, and larger replies are not kept.")
+    ] = 64 * 1024 * 1024,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Print no line for each request.")] = False,
+) -> None:
+    """Record what an agent sends to its model, for `adapt --from-capture`."""
+    import asyncio
+
+    from upshift.capture.guard import Listen
+    from upshift.capture.recording import Options, framework_named, record
+    from upshift.capture.upstream import pointing_at
+    from upshift.cli.session import load_env
+    from upshift.report.captured import Log
+
+    address = Listen.parse(listen, allow_remote)
+    options = Options(out, address, upstream, framework_named(framework), max_body_bytes, command or ())
+    for name in pointing_at(address.url(address.port), os.environ):
+        del os.environ[name]  # It must not hide a gateway that ./.env names beside the gateway's key.
+    load_env()
+    log = Log(options, quiet)
+    outcome = asyncio.run(record(options, log))
+    log.ended(outcome)
+    if outcome.interrupted:
+        raise typer.Exit(130)
+    if outcome.command_status == 0 and not outcome.recorded:
+        raise InputError(
+            "The command ended, and no model call reached the recorder. If the application sets its own base URL, "
+            "have it read OPENAI_BASE_URL or ANTHROPIC_BASE_URL, and pass its host as --upstream."
+        )
+    raise typer.Exit(outcome.command_status or 0)
