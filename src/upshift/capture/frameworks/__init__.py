@@ -1,50 +1,55 @@
 """Which framework sent a request, and where each setting lives in it."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 
+from upshift.capture.frameworks.advice import Adviser, NotMapped
+from upshift.capture.frameworks.catalog import FRAMEWORKS
 from upshift.edits import Edit
+from upshift.words import inert
 
-
-@dataclass(frozen=True)
-class Framework:
-    name: str
-    title: str
-    user_agents: tuple[str, ...]
-
-
-FRAMEWORKS: Mapping[str, Framework] = {
-    framework.name: framework
-    for framework in (
-        Framework("openai-sdk", "the OpenAI SDK", ("openai/", "asyncopenai/")),
-        Framework("anthropic-sdk", "the Anthropic SDK", ("anthropic/", "asyncanthropic/")),
-        Framework("pydantic-ai", "pydantic-ai", ("pydantic-ai/",)),
-        Framework("litellm", "litellm", ("litellm/",)),
-        Framework("langchain", "LangChain", ("langchain",)),
-        Framework("openai-agents", "openai-agents", ("agents/python",)),
-        Framework("vercel-ai", "the Vercel AI SDK", ("ai/", "ai-sdk")),
-        Framework("claude-agent-sdk", "the Claude Agent SDK", ("claude-cli/",)),
-        Framework("opencode", "opencode", ("opencode/",)),
-    )
-}
+__all__ = ["FRAMEWORKS", "advise", "caveat", "detect", "search_terms"]
 
 
 def detect(headers: Mapping[str, str]) -> str | None:
     """The name of the framework that sent these request headers, if they tell."""
-    agent = next((value for name, value in headers.items() if name.lower() == "user-agent"), "").lower()
-    return next((name for name, framework in FRAMEWORKS.items() if agent.startswith(framework.user_agents)), None)
+    agent = next((value for name, value in headers.items() if name.lower() == "user-agent"), "")
+    for framework in reversed(list(FRAMEWORKS.values())):
+        if re.search(rf"(?:^|\s)(?:{framework.user_agent})", agent, re.IGNORECASE):
+            return framework.name
+    return None
 
 
 def advise(framework: str, edit: Edit, endpoint: str) -> str:
-    """One sentence on how to make `edit` in the framework. `endpoint` is the one in use before the edit."""
-    return f"In {FRAMEWORKS[framework].title}, this is not mapped: {edit}."
+    """One sentence, on one line, on how to make `edit` in the framework. `endpoint` is the one in use before it."""
+    known = FRAMEWORKS.get(framework)
+    try:
+        if known is None:
+            raise NotMapped(f"the frameworks that upshift knows are {', '.join(FRAMEWORKS)}")
+        advice = Adviser(known, endpoint).advise(edit)
+        text = f"In {known.title}, {advice.action}" + (f"; {advice.note}" if advice.note else "")
+    except NotMapped as gap:
+        text = f"In {known.title if known else framework}, this change ({edit}) is not mapped"
+        text += f": {gap}" if str(gap) else ""
+    if known and known.lookalikes:
+        text += f" (requests from {known.lookalikes} look the same: if you use one, name it with `--framework`)"
+    return inert(text).replace("\n", "\\n") + "."
 
 
 def search_terms(framework: str, edit: Edit, endpoint: str) -> list[str]:
-    """Text to look for in the user's code, the most telling first."""
-    return []
+    """Text to look for in the user's code, the most telling first. Empty where there is no setting to find."""
+    if (known := FRAMEWORKS.get(framework)) is None:
+        return []
+    try:
+        terms = Adviser(known, endpoint).advise(edit).terms
+    except NotMapped:
+        return []
+    return list(dict.fromkeys(filter(None, (*terms, *known.terms))))
 
 
 def caveat(framework: str) -> str:
     """How the framework reshapes requests by model name, or nothing if it does not."""
-    return ""
+    known = FRAMEWORKS.get(framework)
+    if known is None or not known.caveat:
+        return ""
+    return f"{known.caveat} A replay of its requests with another model's name cannot see this."
