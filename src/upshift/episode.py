@@ -137,6 +137,11 @@ class Episode(BaseModel):
         return [check for check in self.checks if not check.passed and check.severity == "error"]
 
     @property
+    def why(self) -> str:
+        """The first thing that is wrong with the episode, or nothing."""
+        return self.problem or next((check.detail for check in self.failed_checks), "")
+
+    @property
     def calls(self) -> list[ToolCall]:
         return [call for turn in self.turns for call in turn.calls]
 

@@ -29,6 +29,11 @@ def inert(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def origin(provider: str, simulated: bool, scope: str) -> str:
+    """What every output says of where its result comes from."""
+    return f"provider {provider}{' (SIMULATED)' * simulated}, scope {scope}"
+
+
 def dollars(amount: float | None) -> str:
     if amount is None:
         return "unknown"

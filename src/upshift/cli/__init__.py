@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from upshift import __version__
-from upshift.cli import adapt, capture, cost, init, run
+from upshift.cli import adapt, capture, cost, diff, drift, init, probe, report, run, upgrade, verify_patch
 from upshift.errors import UpshiftError
 
 app = typer.Typer(
@@ -35,9 +35,15 @@ def _root(
 
 # Commands, in the order that --help lists them.
 app.command()(init.init)
+app.command()(upgrade.upgrade)
+app.command()(probe.probe)
 app.command()(capture.capture)
 app.command()(adapt.adapt)
 app.command()(run.run)
+app.command()(report.report)
+app.command()(diff.diff)
+app.command()(drift.drift)
+app.command()(verify_patch.verify_patch)
 app.command()(cost.cost)
 
 

@@ -20,6 +20,16 @@ Endpoint = Annotated[
     str | None,
     typer.Option("--endpoint", metavar="NAME", help="chat_completions, responses or messages. Overrides agent.json."),
 ]
+CandidateModel = Annotated[str, typer.Option("--candidate-model", metavar="MODEL", help="The model to move to.")]
+CandidateBaseUrl = Annotated[
+    str | None,
+    typer.Option(
+        "--candidate-base-url",
+        metavar="URL",
+        help="Another host for the candidate. Its key is UPSHIFT_CANDIDATE_API_KEY.",
+    ),
+]
+Budget = Annotated[int, typer.Option("--budget", min=0, metavar="N", help="The most repairs to try.")]
 Flex = Annotated[bool, typer.Option("--flex", help="Use OpenAI's flex tier: half the price, and slower.")]
 Reps = Annotated[int, typer.Option("--n", min=1, max=1000, metavar="N", help="Reps of every case.")]
 Workers = Annotated[
@@ -71,6 +81,12 @@ def parse_name(flag: str, name: str) -> str:
         return check_name(name)
     except ValueError as error:
         raise InputError(f"{flag}: {error}.") from None
+
+
+def parse_model(flag: str, model: str) -> str:
+    if not model.strip():
+        raise InputError(f"{flag}: is empty. Name a model.")
+    return model.strip()
 
 
 def parse_ceiling(ceiling: float | None) -> float | None:

@@ -1,7 +1,21 @@
-"""Output for scripts."""
+"""Output for scripts, and warnings beside it."""
 
 import json
+import sys
+from collections.abc import Iterable
 from typing import Any
+
+from upshift.recorder.run import Run
+from upshift.words import inert
+
+
+def warn(text: str) -> None:
+    print(f"warning: {inert(text)}", file=sys.stderr, flush=True)
+
+
+def warn_of_damage(runs: Iterable[Run]) -> None:
+    for file in (file for run in runs for file in run.damaged):
+        warn(f"{file} is damaged, and is left out.")
 
 
 def print_json(value: Any) -> None:

@@ -6,6 +6,7 @@ from collections import Counter
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
+from upshift.cli.output import warn
 from upshift.episode import Episode
 from upshift.recorder.prices import Bill
 from upshift.runner.watcher import Watcher
@@ -72,7 +73,7 @@ class Progress(Watcher):
         self._say(f"  {text}")
 
     def warn(self, text: str) -> None:
-        print(f"warning: {inert(text)}", file=sys.stderr, flush=True)
+        warn(text)
 
     def _say(self, text: str) -> None:
         if not self._quiet:

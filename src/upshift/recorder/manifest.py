@@ -24,6 +24,9 @@ class Target(BaseModel):
     base_url: str | None = None
     simulated: bool = False
 
+    def __str__(self) -> str:
+        return self.model + " (simulated)" * self.simulated
+
 
 class Suite(BaseModel):
     """The measure: the cases, and whatever answers and judges them."""

@@ -4,10 +4,11 @@ import re
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
-from upshift.episode import Episode
+from upshift.episode import Episode, Turn
 from upshift.errors import InputError
 from upshift.redact import scrub
 
@@ -17,6 +18,15 @@ _FORMAT = re.compile(rb'\s*\{\s*"format":\s*(\d+)')
 
 class DamagedRecord(Exception):
     """A record that is cut short or was changed. It is never trusted."""
+
+
+class _TurnWithoutBodies(Turn):
+    request: Any = Field(None, validation_alias="never stored")
+    response: Any = Field(None, validation_alias="never stored")
+
+
+class _EpisodeWithoutBodies(Episode):
+    turns: list[_TurnWithoutBodies] = Field(default_factory=list)  # type: ignore[assignment]
 
 
 def _tail(head: bytes) -> bytes:
@@ -33,7 +43,8 @@ def refuse_newer(data: bytes, path: Path | str) -> None:
         raise InputError(f"{path}: has format {int(found[1])}, which a newer upshift wrote. Upgrade upshift.")
 
 
-def read(path: Path) -> Episode:
+def read(path: Path, bodies: bool = True) -> Episode:
+    """The raw requests and replies are most of a record. Without `bodies` they are left as None."""
     try:
         data = path.read_bytes().rstrip()
     except OSError as error:
@@ -42,6 +53,6 @@ def read(path: Path) -> Episode:
         raise DamagedRecord
     refuse_newer(data, path)
     try:
-        return Episode.model_validate_json(data)
+        return (Episode if bodies else _EpisodeWithoutBodies).model_validate_json(data)
     except ValidationError:
         raise DamagedRecord from None

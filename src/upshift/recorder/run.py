@@ -49,6 +49,10 @@ class Run:
         self.bill = Bill()
         self.damaged: list[Path] = []
         self.endings: dict[str, dict[int, Ending]] = {}
+        self.warned: dict[tuple[str, int], str] = {}
+        """By (case, rep): what the first failed check of severity `warn` said."""
+        self.tolerant: set[tuple[str, int]] = set()
+        """The episodes in which a replayed result was found by a tolerant match."""
         self._passed: dict[str, dict[int, bool | None]] = {}
         self._secrets = environment_secrets()
         self._scan()
@@ -70,7 +74,7 @@ class Run:
     def _scan(self) -> None:
         for file in sorted([*self.path.glob("cases/*/rep_*.json"), *self.path.glob("set_aside/*.json")]):
             try:
-                episode = records.read(file)
+                episode = records.read(file, bodies=False)
             except records.DamagedRecord:
                 self.damaged += [file] * bool(_REP_FILE.fullmatch(file.name))
                 continue
@@ -92,6 +96,10 @@ class Run:
         self._charge(episode)
         self._passed.setdefault(episode.case_id, {})[episode.rep] = episode.passed
         self.endings.setdefault(episode.case_id, {})[episode.rep] = episode.ending
+        if warned := [check for check in episode.checks if not check.passed and check.severity == "warn"]:
+            self.warned[episode.case_id, episode.rep] = warned[0].detail
+        if any(call.replay == "tolerant" for call in episode.calls):
+            self.tolerant.add((episode.case_id, episode.rep))
 
     def outcomes(self) -> dict[str, list[bool | None]]:
         """For each case, whether reps 1, 2, ... passed, up to the first that is missing. None is a lost rep."""
@@ -102,21 +110,25 @@ class Run:
                 row.append(reps[len(row) + 1])
         return found
 
-    def episode(self, case_id: str, rep: int) -> Episode:
+    def episode(self, case_id: str, rep: int, bodies: bool = True) -> Episode:
         file = Path(self._file(case_id, rep))
         try:
-            return records.read(file)
+            return records.read(file, bodies)
         except records.DamagedRecord:
             raise InputError(f"{file}: was damaged while upshift ran. Run the same command again.") from None
 
     def episodes(
-        self, cases: Collection[str] | None = None, reps: int | None = None, passed: Collection[bool | None] = ()
+        self,
+        cases: Collection[str] | None = None,
+        reps: int | None = None,
+        passed: Collection[bool | None] = (),
+        bodies: bool = True,
     ) -> Iterator[Episode]:
         """The episodes of these cases (or all), up to rep `reps`, with one of these outcomes (or any)."""
         for case in self.manifest.suite.cases if cases is None else cases:
             for rep, outcome in sorted(self._passed.get(case, {}).items()):
                 if (reps is None or rep <= reps) and (not passed or outcome in passed):
-                    yield self.episode(case, rep)
+                    yield self.episode(case, rep, bodies)
 
     def save(self, episode: Episode) -> None:
         file = self._file(episode.case_id, episode.rep)

@@ -2,21 +2,11 @@
 
 from collections.abc import Sequence
 
-from upshift.episode import Episode
 from upshift.jsontext import Json
 from upshift.recorder.prices import Bill
 from upshift.recorder.run import Run
 from upshift.report.screen import Screen
-from upshift.words import clip, dollars, listing, plural
-
-
-def origin(run: Run) -> str:
-    target = run.manifest.target
-    return f"provider {target.provider}{' (SIMULATED)' * target.simulated}, scope {run.manifest.suite.scope}"
-
-
-def _why(episode: Episode) -> str:
-    return clip(episode.problem or episode.failed_checks[0].detail, 200)
+from upshift.words import clip, dollars, listing, origin, plural
 
 
 def show_run(run: Run, cases: Sequence[str]) -> None:
@@ -30,12 +20,15 @@ def show_run(run: Run, cases: Sequence[str]) -> None:
         f"in {plural(len(cases), 'case')}" + (f"; {lost} more were lost." if lost else "."),
         "bold",
     )
-    screen.line(f"{origin(run)}, cost {dollars(run.bill.cost_usd)}")
+    target = run.manifest.target
+    screen.line(
+        f"{origin(target.provider, target.simulated, run.manifest.suite.scope)}, cost {dollars(run.bill.cost_usd)}"
+    )
     rows = [
         (
             case,
             f"{row.count(True)}/{len(row) - row.count(None)}",
-            _why(next(run.episodes([case], passed=(False, None)))),
+            clip(next(run.episodes([case], passed=(False, None))).why, 200),
         )
         for case, row in outcomes.items()
         if not all(row)
@@ -65,10 +58,7 @@ def show_cost(runs: Sequence[Run]) -> None:
         return [*(f"{count:,}" for count in counts), dollars(bill.cost_usd)]
 
     screen, total = Screen(), Bill.total(run.bill for run in runs)
-    rows = [
-        [run.id, run.manifest.target.model + " (simulated)" * run.manifest.target.simulated, *cells(run.bill)]
-        for run in runs
-    ]
+    rows = [[run.id, str(run.manifest.target), *cells(run.bill)] for run in runs]
     header = ("run", "model", "calls", "input", "cached", "output", "cost")
     screen.table(header, [*rows, ["total", "", *cells(total)]], right=range(2, 7))
     if total.unpriced_models:

@@ -111,7 +111,7 @@ class Line:
         return ATTEMPTS if self._answered.is_set() else ATTEMPTS_UNREACHED
 
     async def _attempt(self, call: Call) -> tuple[Turn, Reply | None, Mapping[str, str]]:
-        while (pause := self._paused_until - time.monotonic()) > 0:
+        while (pause := self._paused_until - time.monotonic()) > 0:  # noqa: ASYNC110
             await asyncio.sleep(pause)
         await self._budget.reserve(self.model)
         turn, reply, response = None, None, Response(0, None)

@@ -53,6 +53,12 @@ class Hosts:
         self.providers.setdefault(target, host)
         return target
 
+    def beside(self, other: Target, model: str) -> Target:
+        """Another model on the same host."""
+        target = other.model_copy(update={"model": model})
+        self.providers.setdefault(target, self.providers[other])
+        return target
+
 
 class Runner:
     def __init__(self, source: Source, hosts: Hosts, store: Store, options: Options, watcher: Watcher) -> None:
@@ -173,8 +179,8 @@ async def open_runner(
     source: Source, hosts: Hosts, options: Options, watcher: Watcher, tag: str | None = None
 ) -> AsyncIterator[Runner]:
     async with contextlib.AsyncExitStack() as stack:
-        for closing in (source, *hosts.providers.values()):
-            stack.push_async_callback(closing.close)
+        for close in (source.close, *(provider.close for provider in set(hosts.providers.values()))):
+            stack.push_async_callback(close)
         store = Store(options.runs_root, tag, options.prices)
         runner = Runner(source, hosts, store, options, watcher)
         stack.enter_context(store)

@@ -26,7 +26,7 @@ async def run_once(
     async with open_runner(source, hosts, options, watcher) as runner:
         run = runner.open(run_id, target)
         clear_cost_stop(run.path)
-        watcher.stage(f"Running {target.model}{' (simulated)' * target.simulated}")
+        watcher.stage(f"Running {target}")
         try:
             await runner.fill((run, dict.fromkeys(cases, options.n)))
         except CostCeilingReached as stop:

@@ -1,0 +1,80 @@
+"""From the flags of `upshift upgrade` to the parts of its plan. Whatever does not fit is refused before any call."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from upshift.agent.validation import suggestion
+from upshift.cli import options as o
+from upshift.cli import session
+from upshift.cli.output import warn_of_damage
+from upshift.differ.comparison import require_same_measure
+from upshift.differ.drift.finding import KINDS
+from upshift.errors import InputError
+from upshift.recorder.manifest import Target
+from upshift.recorder.run import Run
+from upshift.recorder.store import find_run
+from upshift.runner.runner import Hosts, Options
+from upshift.runner.source import Source
+from upshift.runner.watcher import Watcher
+
+
+@dataclass(frozen=True)
+class Planner:
+    source: Source
+    hosts: Hosts
+    options: Options
+    watcher: Watcher
+
+    def __post_init__(self) -> None:
+        if self.options.max_n is not None and self.options.max_n < self.options.n:
+            raise InputError(f"--max-n {self.options.max_n} is below --n {self.options.n}. Raise it, or lower --n.")
+
+    def baseline(self, provider: str | None, model: str | None, recorded: str | None) -> Target | Run:
+        if recorded is None:
+            model = session.model_for(self.source, model, "--baseline-model")
+            return self.hosts.target(session.provider_for(self.source, provider), model)
+        run = Run.read(find_run(self.options.runs_root, recorded), self.options.prices)
+        if model and model != run.manifest.target.model:
+            raise InputError(
+                f"{run.path}: is a run of {run.manifest.target.model}, not {model}. Drop --baseline-model."
+            )
+        if not any(outcome is not None for row in run.outcomes().values() for outcome in row):
+            raise InputError(f"{run.path}: has no finished episode. Record the baseline with `upshift run --n 20`.")
+        warn_of_damage([run])
+        return run
+
+    def candidate(self, baseline: Target | Run, provider: str | None, model: str, base_url: str | None) -> Target:
+        old = baseline.manifest.target if isinstance(baseline, Run) else baseline
+        target = self.hosts.target(
+            (provider or old.provider).lower(), o.parse_model("--candidate-model", model), base_url
+        )
+        if target.simulated != old.simulated:
+            raise InputError("Simulated and real models are never compared. Put both on the simulator, or neither.")
+        if isinstance(baseline, Run):
+            require_same_measure(baseline, self.source.suite, target.simulated)
+        return target
+
+    def adviser(self, candidate: Target, provider: str | None, model: str | None, *, repairing: bool) -> Target | None:
+        if model is None:
+            if provider:
+                raise InputError("--repair-provider says where --repair-model is served. Name that model, or drop it.")
+            return None
+        if not (repairing and self.source.repairable):
+            raise InputError(
+                "--repair-model proposes repairs, and none will be tried here. Drop it, or turn repair on."
+            )
+        model = o.parse_model("--repair-model", model)
+        target = self.hosts.target(provider.lower(), model) if provider else self.hosts.beside(candidate, model)
+        if target.simulated:
+            raise InputError("--repair-model needs a real model. Name its provider with --repair-provider.")
+        return target
+
+    def allowed_drift(self, failing: bool, names: Sequence[str]) -> Sequence[str] | None:
+        for name in names:
+            if (kind := name.partition(":")[0]) not in KINDS:
+                raise InputError(
+                    f"--allow-drift {name}: no such feature.{suggestion(kind, KINDS)} Each finding names its own."
+                )
+        if names and not failing:
+            self.watcher.warn("Without --fail-on-drift all drift is allowed, so --allow-drift changes nothing.")
+        return names if failing else None

@@ -1,0 +1,16 @@
+"""A stack of repairs, in the terms of the application's framework."""
+
+from upshift.capture.frameworks import advise
+from upshift.edits import Route
+from upshift.repair.ledger import Stack
+
+
+def advise_on(framework: str | None, stack: Stack, endpoint: str | None) -> dict[str, list[str]]:
+    """Sentences by repair id. `endpoint` is the one in use before the first repair, and a route changes it."""
+    advice: dict[str, list[str]] = {repair.id: [] for repair in stack}
+    for repair in stack:
+        for edit in repair.edits:
+            if framework and endpoint and (sentence := advise(framework, edit, endpoint)) not in advice[repair.id]:
+                advice[repair.id].append(sentence)
+            endpoint = edit.endpoint if isinstance(edit, Route) else endpoint
+    return advice

@@ -1,0 +1,158 @@
+"""What a repair must show before it is believed. Reps that chose a repair never confirm it."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+from typing import Literal, Protocol
+
+from upshift.differ.exact import Tally, fisher_p, stratified_p
+from upshift.differ.rule import SUITE_LEVEL, Decision, Outcomes, Rule, settle
+from upshift.repair.ledger import Stack
+from upshift.words import listing
+
+Stage = Literal["probe", "screen", "verify", "final"]
+"""Each stage of each stack has reps of its own. The empty stack's `verify` is the unpatched candidate's run."""
+
+_HARM_LEVEL = 0.05
+_SLACK = 0.02
+"""How much worse a stack may do without an edit, for that edit to count as not needed."""
+
+
+class Bench(Protocol):
+    """Where the gate gets its reps: real runs, or the calibration benchmark's simulated ones."""
+
+    rule: Rule
+
+    async def sample(
+        self, stack: Stack, stage: Stage, reps: Mapping[str, int], *, paired: bool
+    ) -> tuple[Outcomes, Outcomes]:
+        """Bring the patched candidate, and if `paired` the baseline, up to those reps. Gives (baseline, candidate)."""
+
+
+@dataclass(frozen=True)
+class Position:
+    """A stack of repairs, and how it compares with the baseline."""
+
+    stack: Stack
+    decision: Decision
+
+    @property
+    def named(self) -> list[str]:
+        return self.decision.regressed + self.decision.unsettled
+
+    @property
+    def targets(self) -> list[str]:
+        """The regressed cases, or all cases if only the suite test fired."""
+        return self.named or (list(self.decision.cases) if self.decision.suite_alarm else [])
+
+    def bar(self, cases: Collection[str]) -> float:
+        """Halfway between the baseline's pass rate and this position's."""
+        standings = [self.decision.cases[case] for case in cases]
+        return fmean((standing.baseline.rate + standing.candidate.rate) / 2 for standing in standings)
+
+
+@dataclass(frozen=True)
+class Judgement:
+    position: Position
+    kept: bool
+    why: str
+    restored: list[str] = field(default_factory=list)
+    broken: list[str] = field(default_factory=list)
+
+
+class Gate:
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+        self._rule = bench.rule
+
+    async def compare(self, stack: Stack, stage: Stage, held: Collection[str] = ()) -> Position:
+        rule = replace(self._rule, held=frozenset(held))
+        return Position(stack, await settle(lambda reps: self._bench.sample(stack, stage, reps, paired=True), rule))
+
+    def _share(self, times: int, cases: Collection[str]) -> int:
+        """The reps of each case that give `times` N episodes between them."""
+        return self._rule.capped(max(2, math.ceil(times * self._rule.unit / len(cases))))
+
+    async def _tallies(self, stack: Stack, stage: Stage, cases: Sequence[str], reps: int, skip: int = 0) -> list[Tally]:
+        _, outcomes = await self._bench.sample(stack, stage, dict.fromkeys(cases, reps), paired=False)
+        return [Tally.of(outcomes[case][skip:reps]) for case in cases]
+
+    async def screen(self, current: Position, stack: Stack, cases: Sequence[str]) -> str | None:
+        """Why the stack is not worth verifying, or None if it is."""
+        reps = self._share(2, cases)
+        tallies = await self._tallies(stack, "screen", cases, reps)
+        if _mean_rate(tallies) > current.bar(cases):
+            return None
+        # It may cure only some of the targets. Those that looked cured must look so again, on new reps.
+        hopeful = [case for case, tally in zip(cases, tallies, strict=True) if tally.rate > current.bar([case])]
+        if hopeful and current.named:
+            more = self._rule.capped(reps + self._share(2, hopeful))
+            if _mean_rate(await self._tallies(stack, "screen", hopeful, more, skip=reps)) > current.bar(hopeful):
+                return None
+        return f"passed {sum(t.passed for t in tallies)} of {sum(t.total for t in tallies)} screening episodes"
+
+    async def verify(self, current: Position, stack: Stack, *, must_restore: bool = True) -> Judgement:
+        """Keep a stack that restores some targets and breaks nothing, on the whole suite against the baseline."""
+        new = await self.compare(stack, "verify", current.targets)
+        if broken := await self._broken(current, new):
+            return Judgement(new, False, f"broke {listing(broken)}", broken=broken)
+        if self._harms_the_rest(current, new):
+            return Judgement(new, False, "made the rest of the suite worse")
+        restored = [case for case in current.targets if case not in set(new.named if current.named else new.targets)]
+        if restored and not await self._beats_bar(current, new, restored):
+            if must_restore or not new.targets:
+                return Judgement(new, False, "did not bring its targets half way back to the baseline")
+            restored = []
+        if must_restore and not restored:
+            return Judgement(new, False, "restored no case on the whole suite")
+        return Judgement(new, True, "", restored)
+
+    async def _beats_bar(self, current: Position, new: Position, cases: Sequence[str]) -> bool:
+        reps = max(self._share(4, cases), min(new.decision.cases[case].reps for case in cases))
+        return _mean_rate(await self._tallies(new.stack, "verify", cases, reps)) > current.bar(cases)
+
+    async def _broken(self, current: Position, new: Position) -> list[str]:
+        """Newly regressed cases that do worse with the edit than without. The others were missed before."""
+        fresh = [case for case in new.named if case not in current.named]
+        before = await self._tallies(current.stack, "verify", fresh, self._rule.capped(4 * self._rule.unit))
+        after = [new.decision.cases[case].candidate for case in fresh]
+        return [case for case, a, b in zip(fresh, before, after, strict=True) if fisher_p(a, b) <= _HARM_LEVEL]
+
+    def _harms_the_rest(self, current: Position, new: Position) -> bool:
+        if not new.decision.suite_alarm:
+            return False
+        rest = [case for case in new.decision.cases if case not in {*current.named, *new.named}]
+        pairs = ((current.decision.cases[case].candidate, new.decision.cases[case].candidate) for case in rest)
+        return stratified_p(pairs) <= SUITE_LEVEL
+
+    async def holds_without(self, full: Position, lighter: Stack, cases: Sequence[str]) -> bool:
+        """Whether these cases do as well under a lighter stack. In doubt the answer is no, and the edit stays."""
+        cases = [case for case in cases if full.decision.cases[case].candidate.passed]
+        known = [full.decision.cases[case].candidate for case in cases]
+        for reps in (1, self._share(4, cases)) if cases else ():
+            tallies = await self._tallies(lighter, "screen", cases, reps)
+            fell = any(a.rate - b.rate >= 0.5 for a, b in zip(known, tallies, strict=True))
+            if fell or _mean_rate(tallies) < _mean_rate(known) - _SLACK:
+                return False
+        return bool(cases)
+
+    async def confirm(self, unpatched: Position, stack: Stack) -> Judgement:
+        """The one final run, with both sides fresh."""
+        targets = unpatched.targets
+        final = await self.compare(stack, "final", targets)
+        rate = _mean_rate([final.decision.cases[case].candidate for case in targets])
+        if final.decision.worse or final.decision.unsettled:
+            why = f"{listing(final.named) or 'the suite as a whole'} did worse than the baseline"
+        elif targets and rate <= unpatched.bar(targets) and not final.decision.incomplete:
+            why = f"the regressed cases passed {rate:.0%} of the time, short of the {unpatched.bar(targets):.0%} needed"
+        elif not final.decision.safe:
+            why = "its evidence is incomplete"
+        else:
+            return Judgement(final, True, "", list(unpatched.named))
+        return Judgement(final, False, why)
+
+
+def _mean_rate(tallies: Sequence[Tally]) -> float:
+    """Each case counts the same, however many reps it has."""
+    return fmean(tally.rate for tally in tallies) if tallies else 0.0

@@ -1,0 +1,253 @@
+"""Remedies for an error about a parameter."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from upshift.edits import DropParam, Edit, EditPrompt, RenameParam, SetParam
+from upshift.jsontext import compact, dig
+from upshift.repair.complaint import Complaint, Subject
+from upshift.repair.remedy import Loss, Remedy, remedy
+from upshift.setup import EFFORTS, OUTPUT_CAPS, spellings
+from upshift.wire.params import read_tool_choice
+
+_SAMPLING = ("top_k", "top_p", "temperature")
+_REASONING = ("reasoning_effort", "reasoning", "thinking")
+_Q = "['\"`]"
+_NAME = r"[A-Za-z_][\w.]*\w"
+
+_SUCCESSOR = re.compile(
+    rf"\b(?:use|send|pass|specify|try|switch to|migrate to|renamed(?: to| as)?|replaced (?:by|with)|superseded by"
+    rf"|in favou?r of|did you mean|now(?: called| named)?|replace \S+ with|successor is|expected|requires?|takes?)"
+    rf"\s+(?:the\s+)?(?:parameter\s+|field\s+)?({_Q}?)({_NAME})|({_Q})({_NAME}){_Q} (?:instead|replaces)",
+    re.I,
+)
+_VALUE_LIST = re.compile(
+    r"(?:(?:supported|allowed|valid|accepted|permitted|available|possible) (?:\w+ ){0,2}?"
+    r"(?:values?|options?|levels?|choices?|modes?|efforts?|types?|settings?|tiers?)|one of|(?:should|must) be"
+    r"|expected|choose (?:from|between)|(?:only )?(?:supports|accepts|allows)|allowed:|supported:|\buse\b|\bonly\b)",
+    re.I,
+)
+_LIMIT = (
+    r"at most|at least|maximum|minimum|\bmax\b|\bmin\b|less than|greater than|more than|[<>≤≥]|between|range|limit"
+    r"|exceed|too (large|high|big|low|small)|up to|above|below|capped|ceiling|no (larger|higher)"
+)
+
+
+def rename(complaint: Complaint) -> Iterator[Remedy]:
+    sent = {subject.path for subject in complaint.parameters}
+    for subject in complaint.subjects[:1]:
+        named = [name for name in spellings(subject.path) if subject.path in OUTPUT_CAPS and name in complaint.text]
+        for found in _SUCCESSOR.finditer(complaint.text):
+            name, quoted = found[2] or found[4], found[1] or found[3]
+            is_value = name in EFFORTS or name.startswith(f"{subject.path}.") or not quoted
+            if "_" in name or not is_value:
+                named.append(name)
+        for name in dict.fromkeys(named):
+            if name not in sent and not name.startswith(subject.path.split(".")[0] + "."):
+                shared = "The new cap covers reasoning tokens too." if name == "max_completion_tokens" else ""
+                # A bare word after "use" is as often a value as a name.
+                loss = Loss.NONE if re.search("[_.]", name) and subject.path != "thinking.type" else Loss.GUESS
+                yield remedy(complaint, loss, "rename", RenameParam(name=subject.path, to=name), disclosure=shared)
+
+
+def follow_advice(complaint: Complaint) -> Iterator[Remedy]:
+    """Settings that the error spells out. It may be wrong, so they are only candidates."""
+    advised: list[tuple[str, Any]] = []
+    for found in re.finditer(rf'"({_NAME})":\s*', complaint.text):
+        try:
+            advised.append((found[1], json.JSONDecoder().raw_decode(complaint.text, found.end())[0]))
+        except ValueError:
+            continue
+    for found in re.finditer(rf"\bset(?:ting)? {_Q}?({_NAME}){_Q}? ?(?:to|=) ?{_Q}?(-?[\w.]*\w)", complaint.text, re.I):
+        advised.append((found[1], _literal(found[2])))
+    for subject in complaint.subjects:
+        advised += [(subject.path, v) for v in re.findall(rf"{re.escape(subject.path)}\.(\w+)", complaint.text)]
+    top_level = {subject.path for subject in complaint.parameters}
+    for name, value in advised:
+        if name != "type" and (name in top_level or re.search("[_.]", name) or name in (*_REASONING, "store")):
+            yield _set(complaint, name, value)
+
+
+def _literal(word: str) -> Any:
+    try:
+        return json.loads(word.lower())
+    except ValueError:
+        return word
+
+
+def nearest_value(complaint: Complaint) -> Iterator[Remedy]:
+    start = _VALUE_LIST.search(complaint.text)
+    for subject in complaint.subjects if start else ():
+        if not isinstance(subject.value, str) or subject.path == "tool_choice":
+            continue
+        tail = complaint.text[start.start() if start else 0 :]
+        listed = re.findall(rf"{_Q}([\w-]+){_Q}", tail)
+        if subject.value in EFFORTS:
+            listed = [word for word in re.findall(r"\w+", tail) if word in EFFORTS]
+        elif not listed:
+            listed = re.findall(r"(?:[:\[(,|]|\bof\b|\bare\b|\bor\b|\band\b)\s*(?!or\b|and\b)([\w-]+)", tail)
+        options = [value for value in dict.fromkeys(listed) if value not in (subject.value, *subject.path.split("."))]
+        for value in sorted(options, key=lambda option: _distance(subject.value, option))[:2]:
+            yield _set(complaint, subject.path, value)
+
+
+def _distance(old: str, new: str) -> float:
+    """On the scale of efforts, which verbosity shares. A tie goes to the higher one."""
+    if old not in EFFORTS or new not in EFFORTS:
+        return 0
+    return abs(EFFORTS.index(new) - EFFORTS.index(old) - 0.1)
+
+
+def _set(complaint: Complaint, name: str, value: Any) -> Remedy:
+    old = complaint.sent.get(name)
+    if name in ("thinking", "thinking.type"):
+        return _set_thinking(complaint, value if isinstance(value, dict) else {"type": value})
+    loss, note = Loss.NEAREST, f"{name} was {'unset' if old is None else compact(old)}."
+    if spellings(name)[0] == "reasoning_effort":
+        name = "reasoning_effort"
+        if value == "none":
+            loss, note = Loss.REASONING, "Reasoning is turned off."
+        elif old in EFFORTS and value in EFFORTS:
+            more = EFFORTS.index(value) > EFFORTS.index(old)
+            note = f"Effort was {old}: " + ("expect more cost and latency." if more else "the model reasons less.")
+    elif name == "store" and value is True:
+        loss, note = Loss.SETTING, "The provider now stores the conversations."
+    return remedy(complaint, loss, "set", SetParam(name=name, value=value), disclosure=note)
+
+
+def _set_thinking(complaint: Complaint, mode: Any) -> Remedy:
+    old = complaint.sent.get("thinking")
+    was_on, is_on = (dig(one, "type") in ("enabled", "adaptive") for one in (old, mode))
+    budget, effort, note = dig(old, "budget_tokens"), None, ""
+    if dig(mode, "type") == "enabled":
+        cap = complaint.sent.get("max_tokens")
+        mode = {"budget_tokens": max(1024, cap // 2) if isinstance(cap, int) else 1024} | mode
+        note = "Thinking now has a fixed budget."
+    elif is_on and isinstance(budget, int):
+        effort = "low" if budget < 2048 else "medium" if budget < 10_000 else "high"
+        note = f"Effort stands in for the budget of {budget:,} thinking tokens, which no longer bounds the cost."
+    elif is_on and not was_on:
+        effort, note = "low", "Thinking was off. It now costs tokens, and shares the output cap."
+    elif was_on and not is_on:
+        note = "Thinking is turned off."
+    edits: list[Edit] = [SetParam(name="thinking", value=mode)]
+    if effort and not complaint.sent.has("reasoning_effort"):
+        edits.append(SetParam(name="reasoning_effort", value=effort))
+    loss = Loss.REASONING if was_on and not is_on else Loss.NEAREST
+    return remedy(complaint, loss, "thinking", *edits, disclosure=note)
+
+
+def other_thinking_mode(complaint: Complaint) -> Iterator[Remedy]:
+    """Keep thinking on when its mode is refused and the error offers no other."""
+    if complaint.blames({"thinking"}) and not complaint.says("tool.choice|temperature|top.[pk]|" + _LIMIT):
+        old = dig(complaint.sent.get("thinking"), "type")
+        if other := {"enabled": "adaptive", "adaptive": "enabled"}.get(str(old)):
+            yield _set_thinking(complaint, {"type": other})
+
+
+def clamp(complaint: Complaint) -> Iterator[Remedy]:
+    numbers = [float(n.replace(",", "")) for n in re.findall(r"(?<![\w.])-?\d+(?:,\d{3})*(?:\.\d+)?", complaint.text)]
+    for subject in complaint.subjects if complaint.says(_LIMIT) else ():
+        old = subject.value
+        if isinstance(old, bool) or not isinstance(old, (int, float)):
+            continue
+        limits = sorted(set(numbers) - {old}, key=lambda limit: abs(limit - old))[:2]
+        if subject.path in OUTPUT_CAPS and complaint.says("context"):
+            # The input and the cap share a window. Half of what is left makes room for the later turns.
+            sizes = sorted(number for number in set(numbers) - {old} if number + old not in numbers or number > old)
+            fits = [window - used for used in sizes for window in sizes if used < window < used + old]
+            limits = [max(fits) // 2] if fits else [old // 2]
+        elif (
+            limits
+            and isinstance(old, int)
+            and complaint.says(r"(less|greater|more|fewer) than (?!or)|[<>] \d|below|above")
+        ):
+            limits.insert(1, limits[0] - math.copysign(1, old - limits[0]))
+        for limit in limits:
+            if limit > 0 or subject.path not in OUTPUT_CAPS:
+                yield _set(complaint, subject.path, int(limit) if limit == int(limit) else limit)
+
+
+def raise_cap(complaint: Complaint) -> Iterator[Remedy]:
+    cap = next((s for s in complaint.parameters if s.path in OUTPUT_CAPS and isinstance(s.value, int)), None)
+    about_cap = complaint.says(r"max[_ ]\w*[_ ]?tokens|(output|token) (limit|cap|budget)")
+    if not cap or not about_cap or complaint.says(r"\b(too large|at most|exceed|lower|decrease|reduce)"):
+        return
+    budget = dig(complaint.sent.get("thinking"), "budget_tokens")
+    if isinstance(budget, int) and complaint.says("budget"):
+        sizes = [budget + cap.value]
+    elif complaint.says(r"higher|increase|raise|larger|reached|too (low|small)|ran out|exhaust"):
+        sizes = [max(4096, 4 * cap.value), max(32_768, 8 * cap.value)]
+    else:
+        return
+    for size in sizes:
+        note = f"The output cap was {cap.value:,}: a reply can now cost more."
+        yield remedy(complaint, Loss.NEAREST, "raise-cap", SetParam(name=cap.path, value=size), disclosure=note)
+
+
+def relax_tool_choice(complaint: Complaint) -> Iterator[Remedy]:
+    given = complaint.sent.get("tool_choice")
+    choice = read_tool_choice(given)
+    named = complaint.says(r"forc(e|ed|es|ing)\b") or any(s.path == "tool_choice" for s in complaint.subjects)
+    if not choice or not choice.forced or not (named or not complaint.subjects):
+        return
+    what = f"a call to {choice.name}" if choice.name else "a tool call"
+    later = read_tool_choice(complaint.declared.params_at(1 << 20).get("tool_choice")) if complaint.declared else choice
+    when = "on every turn" if later and later.forced else "on your first turn"
+    ask = EditPrompt(new=f"Respond with {what}, not with plain text, {when}.")
+    relax: Edit = DropParam(name="tool_choice")
+    if dig(given, "disable_parallel_tool_use"):
+        relax = SetParam(name="tool_choice", value={"type": "auto", "disable_parallel_tool_use": True})
+    note = "A tool call is now asked for, not enforced: your code must cope with a reply that has none."
+    yield remedy(complaint, Loss.NEAREST if named else Loss.GUESS, "relax-tool-choice", relax, ask, disclosure=note)
+
+
+def drop(complaint: Complaint) -> Iterator[Remedy]:
+    """Drop what the error names, or one of two that conflict. If it names nothing, try each parameter."""
+    subjects = complaint.subjects or [subject for subject in complaint.parameters if "." not in subject.path]
+    choice = read_tool_choice(complaint.sent.get("tool_choice"))
+    subjects = [subject for subject in subjects if subject.path != "tool_choice" or not (choice and choice.forced)]
+    subjects.sort(key=lambda subject: _SAMPLING.index(subject.path) if subject.path in _SAMPLING else len(_SAMPLING))
+    groups = [[subject] for subject in subjects]
+    conflict = complaint.says(r"both|together|only one|either|exclusive|combin|conflict|same time|\bwhen\b|alongside")
+    if len(complaint.subjects) > 1 and len(subjects) > 1 and not conflict and not complaint.error.param:
+        groups.insert(0, subjects)
+    elif not complaint.subjects and len(sampling := [s for s in subjects if s.path in _SAMPLING]) > 1:
+        groups.insert(len(sampling), sampling)
+    for group in groups:
+        edits = [DropParam(name=_droppable(subject)) for subject in group]
+        loss = max(_loss_of_dropping(subject, named=bool(complaint.subjects)) for subject in group)
+        notes = " ".join(filter(None, map(_note_on_dropping, group)))
+        yield remedy(complaint, loss, "drop", *edits, disclosure=notes)
+
+
+def _droppable(subject: Subject) -> str:
+    return subject.path if subject.path in OUTPUT_CAPS else subject.setting.removesuffix(".type")
+
+
+def _turns_reasoning_off(subject: Subject) -> bool:
+    mode = dig(subject.value, "type") or subject.value
+    return _droppable(subject) in _REASONING and mode not in (None, "none", "disabled", "between_tools")
+
+
+def _loss_of_dropping(subject: Subject, *, named: bool) -> Loss:
+    if _turns_reasoning_off(subject):
+        return Loss.REASONING
+    return Loss.NONE if named and subject.value is None else Loss.SETTING if named else Loss.GUESS
+
+
+def _note_on_dropping(subject: Subject) -> str:
+    if subject.value is None:
+        return ""
+    if _turns_reasoning_off(subject):
+        return "Reasoning falls to the model's default, which may be off."
+    if _droppable(subject) in _REASONING:
+        return "Reasoning was off. By the model's default it may now be on, cost tokens and share the output cap."
+    if subject.path in _SAMPLING:
+        return f"{subject.path} was {subject.value}: the model's default applies, and answers may vary more."
+    if subject.path in OUTPUT_CAPS:
+        return f"Replies are no longer capped at {subject.value} tokens, and can cost more."
+    return f"The agent goes without {subject.path}, which was {compact(subject.value)[:80]}."

@@ -1,0 +1,129 @@
+"""What to try next: remedies for rejections, then the playbook, then a model's ideas, then repairs for drift."""
+
+import functools
+import math
+from collections.abc import AsyncGenerator, Collection, Iterator, Sequence
+
+from upshift.differ.drift.finding import Drift, Finding
+from upshift.edits import Repair, edits_of
+from upshift.episode import Episode
+from upshift.repair.adviser import Adviser
+from upshift.repair.drift_plays import repairs_for
+from upshift.repair.failures import Failure, failures
+from upshift.repair.gate import Position, Stage
+from upshift.repair.ledger import Stack
+from upshift.repair.playbook import DIAGNOSES, more_effort, plays_for
+from upshift.repair.probe import Probe
+from upshift.repair.search import Candidate
+from upshift.repair.trials import Trials
+from upshift.setup import Setup
+from upshift.wire import WIRES
+
+
+def blocking(drift: Drift, allowed: Collection[str] | None) -> list[Finding]:
+    """The findings that count as regressions. `allowed` is None unless drift may fail the upgrade."""
+    return [] if allowed is None else [finding for finding in drift.findings if not finding.allowed_by(allowed)]
+
+
+def setup_of(episode: Episode) -> Setup | None:
+    """What an episode's first request held."""
+    for turn in episode.turns:
+        if turn.endpoint in WIRES and isinstance(turn.request, dict):
+            return WIRES[turn.endpoint].read_request(turn.request).setup
+    return None
+
+
+class Proposals:
+    def __init__(
+        self, trials: Trials, probe: Probe, adviser: Adviser | None, allowed_drift: Collection[str] | None
+    ) -> None:
+        self._trials = trials
+        self._probe = probe
+        self._adviser = adviser
+        self._allowed_drift = allowed_drift
+        self._other_ways: list[tuple[Stack, AsyncGenerator[Stack, None]]] = []
+
+    async def is_done(self, position: Position) -> bool:
+        return not position.targets and not self._drifted(position.stack)
+
+    def _drifted(self, stack: Stack) -> list[Finding]:
+        return [] if self._allowed_drift is None else blocking(self._trials.drift(stack, "verify"), self._allowed_drift)
+
+    async def propose(self, position: Position) -> AsyncGenerator[Candidate, None]:
+        if not position.targets:
+            for candidate in self._for_drift(position.stack):
+                yield candidate
+            return
+        baseline, run = self._trials.baseline(), self._trials.run(position.stack, "verify")
+        found = failures(baseline, run, position.decision, position.targets)
+        for failure in found:
+            if complaint := self._probe.complaint(failure.example, position.stack):
+                chains = self._probe.chains(position.stack, complaint, [failure.example.case_id])
+                async for chain in chains:
+                    self._other_ways.append((chain, chains))
+                    yield Candidate(chain, _aim(position, failure.cases), unblocks=True)
+        hopeless = {case for failure in found if _beyond_edits(failure) for case in failure.main_cases}
+        open_ = [failure for failure in found if not _beyond_edits(failure) and set(failure.cases) - hopeless]
+        if not open_:
+            return
+        cases = _aim(position, [case for case in position.targets if case not in hopeless])
+        for candidate in self._from_playbook(position, open_, cases):
+            yield candidate
+        # The way in which a rejection was cleared can itself be what fails, so try the other ways.
+        for chain, chains in self._other_ways:
+            if all(repair in position.stack for repair in chain):
+                async for other in chains:
+                    yield Candidate(other, cases, replaces=chain)
+        if self._adviser and (setup := self._setup(position.stack, open_[0].example)):
+            async for repair in self._adviser.advise(setup, baseline, open_):
+                yield Candidate((repair,), cases)
+
+    def _setup(self, stack: Stack, episode: Episode) -> Setup | None:
+        runner = self._trials.runner
+        return runner.source.setup_for(runner.endpoints(self._trials.target), edits_of(stack)) or setup_of(episode)
+
+    def _from_playbook(
+        self, position: Position, found: Sequence[Failure], cases: tuple[str, ...]
+    ) -> Iterator[Candidate]:
+        """Each signature's first play, then each one's second, then the first ones together, then more effort."""
+        aims: dict[str, list[str]] = {}
+        ranked: dict[str, tuple[int, Repair]] = {}
+        setup = None
+        for failure in found:
+            setup = self._setup(position.stack, failure.example)
+            for rank, repair in enumerate(plays_for(failure.signature, setup) if setup else ()):
+                aims.setdefault(repair.id, []).extend(failure.cases)
+                ranked.setdefault(repair.id, (rank, repair))
+        for _, repair in sorted(ranked.values(), key=lambda entry: entry[0]):
+            yield Candidate((repair,), _aim(position, aims[repair.id]))
+        firsts = tuple(repair for rank, repair in ranked.values() if rank == 0 and repair not in position.stack)
+        if len(firsts) > 1:
+            yield Candidate(firsts[:4], cases)
+        for repair in more_effort(setup) if setup else ():
+            yield Candidate((repair,), cases)
+
+    def _for_drift(self, stack: Stack) -> Iterator[Candidate]:
+        example = next(self._trials.run(stack, "verify").episodes(passed=(True, False)))
+        setup = self._setup(stack, example)
+        for finding in self._drifted(stack):
+            for repair in repairs_for(finding, setup) if setup else ():
+                yield Candidate((repair,), cures=functools.partial(self._undoes, finding))
+
+    async def _undoes(self, finding: Finding, stack: Stack, stage: Stage) -> bool:
+        """A finding that is merely no longer significant is not cured: it must be at least half way back."""
+        rule, cases = self._trials.rule, self._trials.runner.source.suite.cases
+        reps = rule.looks[0] if stage == "verify" else min(rule.looks[0], math.ceil(4 * rule.unit / len(cases)))
+        await self._trials.sample(stack, stage, dict.fromkeys(cases, reps), paired=False)
+        drift = self._trials.drift(stack, stage, reps)
+        before, after = drift.means.get(finding.feature, (0.0, 0.0))
+        moved_back = abs(after - before) <= abs(finding.candidate - finding.baseline) / 2
+        return drift.cases > 0 and moved_back and all(other.feature != finding.feature for other in drift.findings)
+
+
+def _beyond_edits(failure: Failure) -> bool:
+    return failure.signature.kind == "rejected" or failure.signature.kind in DIAGNOSES
+
+
+def _aim(position: Position, cases: Sequence[str]) -> tuple[str, ...]:
+    """Where no case is named, the ones that happened to fail are no fair sample, so all are targets."""
+    return tuple(dict.fromkeys(cases) if position.named else position.targets)

@@ -1,0 +1,143 @@
+"""The repair loop: screen, verify, stack, drop what is not needed, and confirm."""
+
+import contextlib
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+from upshift.repair.gate import Bench, Gate, Judgement, Position, Stage
+from upshift.repair.ledger import Ledger, Stack
+from upshift.runner.watcher import Watcher
+from upshift.words import plural
+
+
+@dataclass(frozen=True)
+class Candidate:
+    repairs: Stack
+    cases: tuple[str, ...] = ()
+    """The targets that it aims at."""
+    unblocks: bool = False
+    """A probe showed that it clears a rejection. That is progress even if other failures lie behind."""
+    replaces: Stack = ()
+    """Kept repairs for which this is another way."""
+    cures: Callable[[Stack, Stage], Awaitable[bool]] | None = None
+    """For a candidate that aims at drift and not at cases: whether a stack undoes that drift."""
+
+    def on(self, stack: Stack) -> Stack:
+        return (*(repair for repair in stack if repair not in self.replaces), *self.repairs)
+
+
+class Proposer(Protocol):
+    def propose(self, position: Position) -> AsyncGenerator[Candidate, None]:
+        """What to try from here, the most promising first."""
+
+    async def is_done(self, position: Position) -> bool:
+        """Whether nothing is left to repair."""
+
+
+@dataclass
+class Outcome:
+    best: Position
+    """The furthest that the search got. Its stack is empty if nothing helped."""
+    stack: Stack = ()
+    """The repairs to hand over: those of `best`, without the ones that proved needless."""
+    final: Judgement | None = None
+    """None if there was no complete stack to confirm."""
+    restored_by: dict[str, list[str]] = field(default_factory=dict)
+    """The cases that each kept repair restored, by its id."""
+    path: list[Position] = field(default_factory=list)
+    """Where the search stood after each repair that it kept."""
+
+
+class Search:
+    def __init__(self, bench: Bench, proposer: Proposer, ledger: Ledger, watcher: Watcher) -> None:
+        self._gate = Gate(bench)
+        self._proposer = proposer
+        self._ledger = ledger
+        self._watcher = watcher
+        self._tried: set[tuple[tuple[str, ...], tuple[str, ...]]] = set()
+        self._kept: list[Candidate] = []
+        self._restored_by: dict[str, list[str]] = {}
+
+    async def run(self, unpatched: Position) -> Outcome:
+        position = unpatched
+        path: list[Position] = []
+        while not await self._proposer.is_done(position):
+            if (further := await self._step(position)) is None:
+                return Outcome(position, position.stack, None, self._restored_by, path)
+            path.append(position := further)
+        stack = await self._prune(position)
+        self._watcher.stage("Confirming on a fresh run")
+        return Outcome(position, stack, await self._gate.confirm(unpatched, stack), self._restored_by, path)
+
+    async def _step(self, position: Position) -> Position | None:
+        async with contextlib.aclosing(self._proposer.propose(position)) as candidates:
+            async for candidate in candidates:
+                key = tuple(repair.id for repair in candidate.repairs), candidate.cases
+                known = self._ledger.vetoed.intersection(key[0]) or all(r in position.stack for r in candidate.repairs)
+                if known or key in self._tried:
+                    continue
+                if not self._ledger.afford(candidate.on(position.stack)):
+                    return None
+                self._tried.add(key)
+                if further := await self._try(position, candidate):
+                    return further
+        return None
+
+    async def _try(self, position: Position, candidate: Candidate) -> Position | None:
+        stack = candidate.on(position.stack)
+        self._watcher.stage(f"Trying {' + '.join(repair.name for repair in candidate.repairs)}")
+        if why := await self._screen(position, candidate, stack):
+            return self._reject(candidate, why)
+        must_restore = not (candidate.unblocks or candidate.cures)
+        judgement = await self._gate.verify(position, stack, must_restore=must_restore)
+        why = judgement.why
+        if judgement.kept and candidate.cures:
+            if judgement.position.targets:
+                why = "a regression showed on the whole suite"
+            elif not await candidate.cures(stack, "verify"):
+                why = "the drift remained on the whole suite"
+        if why:
+            self._ledger.vetoed.update(repair.id for repair in candidate.repairs[-1:])
+            return self._reject(candidate, why)
+        gain = f"restored {plural(len(judgement.restored), 'case')}" if judgement.restored else "cleared the rejection"
+        gain = "undid the drift" if candidate.cures else gain
+        for repair in candidate.replaces:
+            self._ledger.record(repair, "dropped", "another way did better")
+        for repair in candidate.repairs:
+            self._ledger.record(repair, "kept", gain)
+            self._restored_by[repair.id] = judgement.restored
+            self._watcher.note(f"kept, {gain}: {repair.description}")
+        self._kept.append(replace(candidate, cases=tuple(dict.fromkeys((*candidate.cases, *judgement.restored)))))
+        return judgement.position
+
+    async def _screen(self, position: Position, candidate: Candidate, stack: Stack) -> str | None:
+        if candidate.cures:
+            return None if await candidate.cures(stack, "screen") else "the drift remained"
+        return None if candidate.unblocks else await self._gate.screen(position, stack, candidate.cases)
+
+    def _reject(self, candidate: Candidate, why: str) -> Position | None:
+        for repair in candidate.repairs:
+            self._ledger.record(repair, "rejected", why)
+        self._watcher.note(f"rejected: {why}")
+        return None
+
+    async def _prune(self, position: Position) -> Stack:
+        """A later repair can make an earlier one needless."""
+        stack = position.stack
+        for candidate in self._kept:
+            alone_and_last = candidate is self._kept[-1] and (candidate.unblocks or len(candidate.repairs) == 1)
+            for repair in () if alone_and_last else candidate.repairs:
+                lighter = tuple(other for other in stack if other != repair)
+                if not lighter or lighter == stack:
+                    continue
+                self._watcher.stage("Checking that each repair is needed")
+                if candidate.cures:
+                    needless = await candidate.cures(lighter, "screen") and await candidate.cures(lighter, "verify")
+                else:
+                    needless = await self._gate.holds_without(position, lighter, candidate.cases)
+                if needless:
+                    stack = lighter
+                    self._ledger.record(repair, "dropped", "the other repairs do as well without it")
+                    self._watcher.note(f"dropped, as it is not needed: {repair.description}")
+        return stack

@@ -1,0 +1,67 @@
+"""The real runs behind an upgrade, each named for the stack and the stage that it tests."""
+
+from collections.abc import Mapping
+
+from upshift.differ.drift.finding import Drift
+from upshift.differ.drift.measure import between_runs
+from upshift.differ.rule import Outcomes, Rule
+from upshift.edits import edits_of
+from upshift.jsontext import digest
+from upshift.recorder.manifest import Target
+from upshift.recorder.run import Run
+from upshift.recorder.store import first_run_ids
+from upshift.repair.gate import Stage
+from upshift.repair.ledger import Stack
+from upshift.runner.runner import Runner
+
+
+class Trials:
+    def __init__(self, runner: Runner, tag: str, baseline: Target | Run | None, candidate: Target) -> None:
+        """`baseline` is a model to run, or a recorded run. A probe has neither."""
+        self.runner = runner
+        self.tag = tag
+        self.target = candidate
+        self.rule = Rule(runner.options.n, runner.options.max_n, recorded=isinstance(baseline, Run))
+        self._baseline = baseline
+        self._runs: dict[tuple[str, str], Run] = {}
+        self._drifts: dict[tuple[str, int], Drift] = {}
+
+    def baseline(self, stage: Stage = "verify") -> Run:
+        if isinstance(self._baseline, Run):
+            return self._baseline
+        assert self._baseline is not None
+        if stage == "final":
+            return self._open(f"{self.tag}-final.baseline", self._baseline, (), "final.baseline")
+        return self._open(first_run_ids(self.tag)[0], self._baseline, (), "")
+
+    def run(self, stack: Stack, stage: Stage) -> Run:
+        if not stack and stage in ("probe", "verify") and self._baseline is not None:
+            return self._open(first_run_ids(self.tag)[1], self.target, (), "")
+        name = "final" if stage == "final" else f"{stage}.{digest([repair.id for repair in stack])[:8]}"
+        return self._open(f"{self.tag}-{name}", self.target, stack, name)
+
+    def _open(self, run_id: str, target: Target, stack: Stack, draw: str) -> Run:
+        key = run_id, draw
+        if key not in self._runs:
+            recorded = self._baseline.id if isinstance(self._baseline, Run) else None
+            self._runs[key] = self.runner.open(run_id, target, edits_of(stack), draw=draw, baseline_run=recorded)
+        return self._runs[key]
+
+    def outcomes(self) -> tuple[Outcomes, Outcomes]:
+        """Of the baseline and the unpatched candidate, so far."""
+        return self.baseline().outcomes(), self.run((), "verify").outcomes()
+
+    async def sample(
+        self, stack: Stack, stage: Stage, reps: Mapping[str, int], *, paired: bool
+    ) -> tuple[Outcomes, Outcomes]:
+        baseline, run = self.baseline(stage), self.run(stack, stage)
+        sides = (baseline, run) if paired and not self.rule.recorded else (run,)
+        await self.runner.fill(*((side, reps) for side in sides))
+        return baseline.outcomes(), run.outcomes()
+
+    def drift(self, stack: Stack, stage: Stage, reps: int | None = None) -> Drift:
+        """Drift on the first look's reps: the later ones went only to suspects."""
+        run, reps = self.run(stack, stage), reps or self.rule.looks[0]
+        if (run.id, reps) not in self._drifts:
+            self._drifts[run.id, reps] = between_runs(self.baseline(stage), run, reps)
+        return self._drifts[run.id, reps]

@@ -1,0 +1,35 @@
+"""What `upshift verify-patch` proved."""
+
+from upshift.jsontext import Json
+from upshift.report.screen import Screen
+from upshift.verdict.verify import Proof
+from upshift.words import listing, origin, plural
+
+
+def proof_sheet(proof: Proof) -> Json:
+    manifest = proof.run.manifest
+    return {
+        "match": True,
+        "run_id": proof.run.id,
+        "candidate_model": manifest.target.model,
+        "provider": manifest.target.provider,
+        "simulated": manifest.target.simulated,
+        "scope": manifest.suite.scope,
+        "files": proof.files,
+        "cases": proof.cases,
+        "requests": proof.requests,
+    }
+
+
+def show_proof(proof: Proof) -> None:
+    screen, target = Screen(), proof.run.manifest.target
+    screen.line(f"The patch is what {proof.run.id} tested.", "bold green")
+    screen.line(origin(target.provider, target.simulated, proof.run.manifest.suite.scope), "dim")
+    screen.line(
+        f"It changes {listing(proof.files)}. From the patched files alone, all {plural(proof.requests, 'request')} of "
+        f"{plural(proof.cases, 'case')} were built again with the same bytes, apart from cache keys and seeds."
+    )
+    if proof.run.manifest.draw != "final":
+        screen.line("That run is not an upgrade's final run, so it confirms no repair.")
+    named = f"agent.json names {proof.adapter_model}, and " * (proof.adapter_model not in (None, target.model))
+    screen.line(f"The model id is yours to change: {named}the run used {target.model}.")

@@ -1,0 +1,39 @@
+"""What broke, in words, with one example of each."""
+
+from collections.abc import Iterable, Sequence
+
+from upshift.repair.failures import Failure, failures
+from upshift.repair.playbook import DIAGNOSES
+from upshift.repair.remedies import diagnose
+from upshift.verdict.evidence import Side
+from upshift.verdict.result import Break
+from upshift.words import clip
+
+
+def breaks_of(sides: Iterable[Side]) -> list[Break]:
+    """Each way of failing once, as it first showed. A rejection hides whatever lies behind it until it is cleared."""
+    found: dict[object, Break] = {}
+    for side in sides:
+        for failure in failures(side.baseline, side.run, side.decision, side.position.targets):
+            if failure.main_cases:
+                found.setdefault(failure.key, _describe(failure))
+    return list(found.values())
+
+
+def baseline_breaks(side: Side) -> Sequence[Break]:
+    """Why a baseline fails, which is most often a fault in the adapter."""
+    found = failures(side.baseline, side.baseline, side.decision, list(side.decision.cases))
+    return [_describe(failure).model_copy(update={"how_only": False}) for failure in found if failure.main_cases]
+
+
+def _describe(failure: Failure) -> Break:
+    turn = failure.example.rejected_turn
+    diagnosis = diagnose(turn.error) if turn and turn.error else DIAGNOSES.get(failure.signature.kind)
+    return Break(
+        summary=str(failure.signature),
+        cases=failure.main_cases,
+        example=clip(failure.example.why, 400),
+        example_case=failure.example.case_id,
+        diagnosis=diagnosis or "",
+        how_only=failure.how_only,
+    )

@@ -1,0 +1,108 @@
+"""From the evidence to the result."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from upshift.differ.comparison import Comparison
+from upshift.recorder.prices import Bill
+from upshift.repair.framework_terms import advise_on
+from upshift.verdict.breaks import baseline_breaks, breaks_of
+from upshift.verdict.evidence import Evidence, Side
+from upshift.verdict.export import PATCH_FILE
+from upshift.verdict.limits import limits_of, reach_of
+from upshift.verdict.result import AcceptedPatch, Break, Result, Verdict
+from upshift.verdict.ruling import reasons_for, verdict_of
+from upshift.verdict.steps import next_steps
+from upshift.words import listing, plural
+
+
+def judge(evidence: Evidence, folder: Path) -> Result:
+    """`folder` is where the patch will be written."""
+    verdict, runner = verdict_of(evidence), evidence.trials.runner
+    unpatched, patched, shipped = evidence.unpatched, evidence.patched, evidence.shipped
+    old, new = unpatched.baseline.manifest.target, unpatched.run.manifest.target
+    comparison, regressed = _compare(unpatched), unpatched.decision.regressed
+    breaks = _breaks(verdict, evidence)
+    still_broken = breaks_of([patched]) if patched and verdict is not Verdict.SAFE_WITH_PATCH else []
+    result = Result(
+        verdict=verdict,
+        reasons=[*_too_strict(still_broken or breaks_of([unpatched])), *reasons_for(verdict, evidence)],
+        tag=evidence.trials.tag,
+        agent=runner.source.suite.name,
+        scope=runner.source.suite.scope,
+        provider=new.provider,
+        baseline_provider=old.provider,
+        simulated=new.simulated,
+        baseline_model=old.model,
+        candidate_model=new.model,
+        cases_total=len(comparison.cases),
+        regressed=regressed,
+        restored_cases=evidence.restored,
+        unrestored=sorted(set(regressed).difference(evidence.restored), key=regressed.index),
+        broken_by_patch_cases=[case for case in shipped.decision.regressed if case not in regressed],
+        flaky=comparison.labelled("flaky"),
+        improved=comparison.labelled("improved"),
+        breaks=breaks,
+        still_broken=still_broken,
+        drift=shipped.drift.findings,
+        drift_cases=shipped.drift.cases,
+        drift_notes=shipped.drift.notes,
+        drift_blocking=[finding.feature for finding in shipped.blocking_drift],
+        unpatched_drift=unpatched.drift.findings if patched else [],
+        baseline_footprint=shipped.drift.baseline,
+        candidate_footprint=shipped.drift.candidate,
+        accepted_patches=list(_accepted(evidence)),
+        attempts=evidence.ledger.attempts if evidence.outcome else [],
+        patch_path=str(folder / PATCH_FILE) if patched and runner.source.adapter else None,
+        patch_is_partial=patched is not None and verdict is not Verdict.SAFE_WITH_PATCH,
+        limits=list(limits_of(verdict, evidence)),
+        reach=reach_of(shipped),
+        baseline_run_id=unpatched.baseline.id,
+        baseline_path=str(unpatched.baseline.path),
+        final_run_id=shipped.run.id if shipped.stage == "final" else None,
+        episodes=sum(run.size for run in runner.store.runs.values()),
+        cost_usd=Bill.total(run.bill for run in runner.store.runs.values()).cost_usd,
+        comparison=comparison,
+        patched_comparison=_compare(patched) if patched else None,
+    )
+    result.next_steps = list(next_steps(result, evidence))
+    return result
+
+
+def _compare(side: Side) -> Comparison:
+    return Comparison.of(side.decision, side.baseline, side.run)
+
+
+def _breaks(verdict: Verdict, evidence: Evidence) -> list[Break]:
+    if verdict is Verdict.BASELINE_BROKEN:
+        return list(baseline_breaks(evidence.unpatched))
+    on_the_way = evidence.outcome.path if evidence.outcome else []
+    return breaks_of([evidence.unpatched, *map(evidence.side, on_the_way)])
+
+
+def _too_strict(breaks: list[Break]) -> Iterator[str]:
+    if cases := list(dict.fromkeys(case for found in breaks if found.how_only for case in found.cases)):
+        yield (
+            f"In {plural(len(cases), 'case')} the outcome is right, and only a check on how the agent got there fails: "
+            f'{listing(cases, 3)}. That check may be too strict; "severity": "warn" reports it without failing.'
+        )
+
+
+def _accepted(evidence: Evidence) -> Iterator[AcceptedPatch]:
+    if evidence.outcome is None:
+        return
+    manifest = evidence.unpatched.run.manifest
+    advice = advise_on(
+        manifest.suite.framework, evidence.outcome.stack, manifest.setup.endpoint if manifest.setup else None
+    )
+    for repair in evidence.outcome.stack:
+        yield AcceptedPatch(
+            id=repair.id,
+            repair_type=repair.repair_type,
+            description=repair.description,
+            reason=repair.reason,
+            disclosure=repair.disclosure,
+            restored=evidence.outcome.restored_by.get(repair.id, []),
+            advice=advice[repair.id],
+            edits=list(repair.edits),
+        )

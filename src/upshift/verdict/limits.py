@@ -1,0 +1,133 @@
+"""What a verdict does not cover, a sentence each."""
+
+from collections import Counter
+from collections.abc import Iterator
+from statistics import fmean, median_low
+
+from upshift.capture.frameworks import caveat
+from upshift.differ.power import Reach, reach
+from upshift.differ.rule import READS_AS_FAIL
+from upshift.episode import Ending
+from upshift.recorder.manifest import setup_changes
+from upshift.recorder.run import Run
+from upshift.verdict.evidence import Evidence, Side
+from upshift.verdict.result import Verdict
+from upshift.verdict.ruling import missing_reps, scores
+from upshift.wire import WIRES
+from upshift.words import clip, listing, plural
+
+ENOUGH_RECORDED_REPS = 20
+
+_SUSPECT_P = 0.1
+
+
+def reach_of(side: Side) -> Reach | None:
+    """None where the baseline passes nothing, so that no drop could show."""
+    tallies = [standing.baseline for standing in side.decision.cases.values() if standing.baseline.passed]
+    if not tallies:
+        return None
+    rule = side.trials.rule
+    recorded = median_low(tally.total for tally in tallies) if rule.recorded else 0
+    return reach(rule, len(side.decision.cases), recorded, fmean(tally.rate for tally in tallies), len(tallies))
+
+
+def limits_of(verdict: Verdict, evidence: Evidence) -> Iterator[str]:
+    side = evidence.shipped
+    if verdict is not Verdict.BASELINE_BROKEN and not evidence.outage:
+        yield from _of_the_statistics(side)
+    if verdict is Verdict.STAY_PINNED:
+        yield from missing_reps(side)
+        yield from _lost_in_trials(evidence)
+    yield from _of_the_episodes(side)
+    yield from _of_the_setup(side)
+
+
+def _of_the_statistics(side: Side) -> Iterator[str]:
+    if found := reach_of(side):
+        yield f"{found} Gains in some cases can mask small losses in others."
+    named = set(side.position.named)
+    others = {case: standing for case, standing in side.decision.cases.items() if case not in named}
+    if idle := [case for case, s in others.items() if s.baseline.total and s.baseline.rate <= READS_AS_FAIL]:
+        protect = (
+            "protects nothing, as the baseline fails it"
+            if len(idle) == 1
+            else "protect nothing, as the baseline fails them"
+        )
+        yield f"{plural(len(idle), 'case')} {protect}: {listing(idle, 3)}."
+    if suspects := [c for c, s in others.items() if s.smallest_p <= _SUSPECT_P and s.candidate.rate < s.baseline.rate]:
+        yield f"Suspected, but not confirmed: {scores(side, suspects)}."
+    fewest = min((standing.baseline.total for standing in side.decision.cases.values()), default=0)
+    if side.trials.rule.recorded and 0 < fewest < ENOUGH_RECORDED_REPS:
+        yield (
+            f"The recorded baseline has as few as {plural(fewest, 'rep')} of a case, and cannot be given more. "
+            f"Record {ENOUGH_RECORDED_REPS} while the old model is still served: few reps miss all but the worst drops."
+        )
+
+
+def _lost_in_trials(evidence: Evidence) -> Iterator[str]:
+    compared = (evidence.shipped.baseline, evidence.shipped.run)
+    trials = [run for run in evidence.trials.runner.store.runs.values() if run.manifest.edits and run not in compared]
+    if lost := sum(
+        list(reps.values()).count(Ending.TRANSIENT_ERROR) for run in trials for reps in run.endings.values()
+    ):
+        yield f"An outage took {plural(lost, 'episode')} of the repair trials. --retry-errored runs them again."
+
+
+def _used(side: Side, case: str, rep: int) -> bool:
+    return case in side.decision.cases and rep <= side.decision.cases[case].reps
+
+
+def _ended(side: Side, run: Run, ending: Ending) -> list[tuple[str, int]]:
+    every = ((case, rep, how) for case in side.decision.cases for rep, how in sorted(run.endings.get(case, {}).items()))
+    return [(case, rep) for case, rep, how in every if how is ending and _used(side, case, rep)]
+
+
+def _cases(episodes: list[tuple[str, int]]) -> str:
+    return listing(sorted({case for case, _ in episodes}), 3)
+
+
+def _of_the_episodes(side: Side) -> Iterator[str]:
+    before, after = (_ended(side, run, Ending.MAX_TURNS) for run in (side.baseline, side.run))
+    if before or after:
+        yield (
+            f"max_turns cut off {plural(len(after), 'episode')} of the candidate and {len(before):,} of the baseline, "
+            f"in {_cases(after + before)}."
+        )
+    named = set(side.position.named)
+    if rejected := [(case, rep) for case, rep in _ended(side, side.run, Ending.REJECTED) if case not in named]:
+        yield (
+            f"The candidate rejected a request in {plural(len(rejected), 'episode')} of {_cases(rejected)}, "
+            f"with no confirmed regression there: {clip(side.run.episode(*rejected[0]).problem or '', 200)}"
+        )
+    yield from _warnings(side)
+    if tolerant := [key for run in (side.baseline, side.run) for key in run.tolerant if _used(side, *key)]:
+        yield (
+            f"In {plural(len(tolerant), 'episode')} of {_cases(tolerant)}, a recorded result was replayed for "
+            "arguments that matched only tolerantly (letter case, spacing or free text)."
+        )
+
+
+def _warnings(side: Side) -> Iterator[str]:
+    before, after = (sorted(key for key in run.warned if _used(side, *key)) for run in (side.baseline, side.run))
+    if after:
+        commonest = Counter(side.run.warned[key] for key in after).most_common(1)[0][0]
+        yield (
+            f'A check of severity "warn" failed in {plural(len(after), "episode")} of the candidate '
+            f"(baseline: {len(before):,}), in {_cases(after)}: {clip(commonest, 200)}"
+        )
+    elif before:
+        yield f'A check of severity "warn" failed in {plural(len(before), "episode")} of the baseline alone.'
+
+
+def _of_the_setup(side: Side) -> Iterator[str]:
+    manifest, unpatched = side.run.manifest, side.trials.run((), "verify").manifest
+    if side.trials.rule.recorded and (changes := setup_changes(unpatched.setup, side.baseline.manifest.setup)):
+        yield f"Since the baseline was recorded, more has changed than the model: {', '.join(changes)}."
+    if manifest.setup and (lost := WIRES[manifest.setup.endpoint].uncarried(manifest.setup)):
+        yield f"The {manifest.setup.endpoint} endpoint has no place for {', '.join(lost)}, so it was not sent."
+    if manifest.suite.scope == "request_contract":
+        yield "The tools were replayed or stubbed: this tests the requests and the model's choices, not your code."
+    if manifest.setup and manifest.suite.framework and (sentence := caveat(manifest.suite.framework)):
+        yield sentence
+    if manifest.target.simulated:
+        yield "The models are simulated: this says nothing about any real model."

@@ -1,0 +1,149 @@
+"""The result of an upgrade, as `verdict.json` holds it. Every report is a view of this."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from upshift.agent.adapter import Scope
+from upshift.differ.comparison import Comparison
+from upshift.differ.drift.finding import Drift, Finding, Footprint
+from upshift.differ.power import Reach
+from upshift.edits import Edit, RepairType
+from upshift.errors import InputError, Interrupted
+from upshift.files import read_text
+from upshift.recorder.records import refuse_newer
+from upshift.recorder.stopped import COST_STOPPED_FILE
+from upshift.repair.ledger import Attempt
+from upshift.words import origin
+
+VERDICT_FILE = "verdict.json"
+
+
+class Verdict(StrEnum):
+    SAFE = "SAFE"
+    SAFE_WITH_PATCH = "SAFE WITH PATCH"
+    STAY_PINNED = "STAY PINNED"
+    INCONCLUSIVE = "INCONCLUSIVE"
+    BASELINE_BROKEN = "BASELINE_BROKEN"
+
+    @property
+    def exit_code(self) -> int:
+        return {Verdict.SAFE: 0, Verdict.SAFE_WITH_PATCH: 0, Verdict.INCONCLUSIVE: 3}.get(self, 1)
+
+
+class Break(BaseModel):
+    """One way in which cases fail."""
+
+    summary: str
+    cases: list[str]
+    example: str
+    """The error, or the failed check, of one episode."""
+    example_case: str
+    diagnosis: str = ""
+    """What to change in the code, where no edit can help."""
+    how_only: bool = False
+    """The outcome's checks pass, and only a check on the way there fails."""
+
+
+class AcceptedPatch(BaseModel):
+    id: str
+    repair_type: RepairType
+    description: str
+    reason: str
+    disclosure: str
+    restored: list[str]
+    advice: list[str] = []
+    """The same change in the terms of the application's framework."""
+    edits: list[Edit]
+
+
+class Step(BaseModel):
+    text: str
+    command: str = ""
+
+
+class Result(BaseModel):
+    format: Literal[1] = 1
+    verdict: Verdict
+    reasons: list[str]
+    next_steps: list[Step] = []
+    tag: str
+    agent: str
+    scope: Scope
+    verified_at: Literal["application", "wire"] | None = None
+    provider: str
+    """The candidate's."""
+    baseline_provider: str
+    simulated: bool
+    baseline_model: str
+    candidate_model: str
+
+    cases_total: int
+    regressed: list[str]
+    restored_cases: list[str]
+    unrestored: list[str]
+    broken_by_patch_cases: list[str]
+    flaky: list[str]
+    improved: list[str]
+    breaks: list[Break]
+    """How the cases fail without a patch, and what came to light behind that."""
+    still_broken: list[Break]
+    """How cases fail with the patch."""
+
+    drift: list[Finding]
+    """Of the candidate as it would ship: with the patch, if there is one."""
+    drift_cases: int
+    drift_notes: list[str]
+    drift_blocking: list[str]
+    """The features that count as regressions, under --fail-on-drift."""
+    unpatched_drift: list[Finding]
+    baseline_footprint: Footprint
+    candidate_footprint: Footprint
+
+    accepted_patches: list[AcceptedPatch]
+    attempts: list[Attempt]
+    patch_path: str | None
+    patch_is_partial: bool
+    """The patch helps, but does not make the move safe."""
+
+    limits: list[str] = []
+    reach: Reach | None = None
+
+    baseline_run_id: str
+    baseline_path: str
+    final_run_id: str | None
+    episodes: int
+    cost_usd: float | None
+    comparison: Comparison
+    """The unpatched candidate against the baseline."""
+    patched_comparison: Comparison | None
+
+    @property
+    def origin(self) -> str:
+        both = (
+            self.provider if self.provider == self.baseline_provider else f"{self.baseline_provider} to {self.provider}"
+        )
+        return origin(both, self.simulated, self.scope)
+
+    @property
+    def whole_drift(self) -> Drift:
+        old, new = self.baseline_footprint, self.candidate_footprint
+        return Drift(findings=self.drift, cases=self.drift_cases, notes=self.drift_notes, baseline=old, candidate=new)
+
+
+def read_result(folder: Path) -> Result:
+    path = folder / VERDICT_FILE
+    if (folder / COST_STOPPED_FILE).exists():
+        raise Interrupted(f"{folder}: stopped at the cost ceiling, with no verdict. Raise --max-cost-usd and resume.")
+    if not path.exists():
+        raise InputError(
+            f"{folder}: has no verdict. Check the tag and --runs-root, or run `upshift upgrade` to its end."
+        )
+    text = read_text(path)
+    refuse_newer(text.encode(), path)
+    try:
+        return Result.model_validate_json(text)
+    except ValidationError:
+        raise InputError(f"{path}: is damaged. Run the same `upshift upgrade` again: it reuses the records.") from None

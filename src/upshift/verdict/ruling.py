@@ -1,0 +1,126 @@
+"""Which verdict the evidence supports, and why."""
+
+from collections.abc import Iterator
+
+from upshift.episode import Ending
+from upshift.verdict.evidence import Evidence, Side
+from upshift.verdict.result import Verdict
+from upshift.words import clip, listing, plural
+
+_LOST_TO = {
+    Ending.TRANSIENT_ERROR: "an outage",
+    Ending.HARNESS_ERROR: "an error in the harness",
+    Ending.REPLAY_GAP: "a gap in the replay",
+}
+
+
+def verdict_of(evidence: Evidence) -> Verdict:
+    unpatched, final = evidence.unpatched, evidence.outcome.final if evidence.outcome else None
+    if evidence.outage:
+        return Verdict.INCONCLUSIVE
+    if unpatched.decision.baseline_broken:
+        return Verdict.BASELINE_BROKEN
+    if not unpatched.needs_repair:
+        return Verdict.SAFE if unpatched.decision.safe else Verdict.INCONCLUSIVE
+    if final is None or evidence.shipped.needs_repair:
+        return Verdict.STAY_PINNED
+    if final.kept:
+        return Verdict.SAFE_WITH_PATCH
+    return Verdict.INCONCLUSIVE if final.position.decision.incomplete else Verdict.STAY_PINNED
+
+
+def reasons_for(verdict: Verdict, evidence: Evidence) -> Iterator[str]:
+    unpatched = evidence.unpatched
+    cases = unpatched.decision.cases
+    if not cases:
+        yield "The suite has no cases, so nothing was tested."
+    elif verdict is Verdict.BASELINE_BROKEN:
+        yield f"The baseline passed none of {plural(len(cases), 'case')}, so there is nothing to compare with."
+    elif verdict is Verdict.SAFE:
+        yield f"No regression in {plural(len(cases), 'case')}: {_pass_rates(unpatched)}."
+    elif evidence.outage:
+        yield from _harm(unpatched)
+        yield f"The work was cut short: {evidence.outage}"
+    elif unpatched.needs_repair:
+        yield from _harm(unpatched)
+        yield from _what_repair_did(verdict, evidence)
+    if verdict is Verdict.INCONCLUSIVE and not evidence.outage:
+        yield from _unsettled(evidence.shipped)
+        yield from missing_reps(evidence.shipped)
+
+
+def _pass_rates(side: Side) -> str:
+    standings = side.decision.cases.values()
+    old, new = (sum(getattr(s, name).rate for s in standings) / len(standings) for name in ("baseline", "candidate"))
+    return f"the mean pass rate is {new:.0%}, against the baseline's {old:.0%}"
+
+
+def _harm(side: Side) -> Iterator[str]:
+    decision = side.decision
+    if decision.regressed:
+        names = listing(decision.regressed, 4)
+        yield f"{len(decision.regressed):,} of {plural(len(decision.cases), 'case')} regressed: {names}."
+    elif decision.suite_alarm:
+        yield (
+            f"The suite as a whole regressed, though no one case is to blame: {_pass_rates(side)} "
+            f"(p = {decision.suite_p:.2g})."
+        )
+    if features := [finding.feature for finding in side.blocking_drift]:
+        yield f"Under --fail-on-drift, these changes count as regressions: {listing(features)}."
+
+
+def _what_repair_did(verdict: Verdict, evidence: Evidence) -> Iterator[str]:
+    outcome, patched, ledger = evidence.outcome, evidence.patched, evidence.ledger
+    if outcome is None:
+        yield "Repair was turned off." if evidence.trials.runner.source.repairable else "A runner gets no repairs."
+        return
+    repairs = plural(len(outcome.stack), "repair")
+    if verdict is Verdict.SAFE_WITH_PATCH:
+        yield f"With {repairs}, a fresh run of both models shows no regression: {_pass_rates(evidence.shipped)}."
+    elif patched and outcome.final and not outcome.final.kept:
+        yield f"The patch of {repairs} was not confirmed by the final run: {outcome.final.why}."
+    elif patched:
+        left = listing(patched.position.named, 4) or "the suite as a whole" * patched.decision.suite_alarm
+        left = left or f"the drift in {listing(finding.feature for finding in patched.blocking_drift)}"
+        yield f"With {repairs}, {plural(len(evidence.restored), 'case')} restored. Still broken: {left}."
+    elif ledger.spent:
+        yield f"No repair helped, of {ledger.spent} tried."
+    elif not ledger.ran_out:
+        yield "No change to the prompt, the parameters, the tools or the endpoint can help."
+    if ledger.ran_out and outcome.final is None:
+        yield f"The budget of {plural(ledger.budget, 'repair')} ran out."
+
+
+def scores(side: Side, cases: list[str]) -> str:
+    standings = side.decision.cases
+    return listing((f"{case} ({standings[case].baseline} to {standings[case].candidate})" for case in cases), 3)
+
+
+def _unsettled(side: Side) -> Iterator[str]:
+    if unsettled := side.decision.unsettled:
+        found = f"{plural(len(unsettled), 'case')} may have regressed, and could not be confirmed or cleared"
+        yield f"{found}: {scores(side, unsettled)}."
+
+
+def lost_reps(side: Side) -> dict[Ending, list[tuple[str, str, int]]]:
+    """The (side, case, rep) of each rep that the decision asked for and did not get, by what took it."""
+    lost: dict[Ending, list[tuple[str, str, int]]] = {}
+    for name, run in (("baseline", side.baseline), ("candidate", side.run)):
+        for case in side.decision.incomplete:
+            for rep, ending in sorted(run.endings.get(case, {}).items()):
+                if ending in _LOST_TO and rep <= side.decision.cases[case].reps:
+                    lost.setdefault(ending, []).append((name, case, rep))
+    return lost
+
+
+def missing_reps(side: Side) -> Iterator[str]:
+    for ending, reps in lost_reps(side).items():
+        name, case, rep = reps[0]
+        problem = (side.baseline if name == "baseline" else side.run).episode(case, rep).problem
+        where = listing(dict.fromkeys(case for _, case, _ in reps), 3)
+        yield (
+            f"{plural(len(reps), 'episode')} of {where} {'was' if len(reps) == 1 else 'were'} lost to "
+            f"{_LOST_TO[ending]}, which is not the model's fault. The first: {clip(problem or '', 900)}"
+        )
+    if side.trials.rule.recorded and (absent := [c for c in side.decision.cases if c not in side.baseline.endings]):
+        yield f"The recorded baseline has no reps of {listing(absent)}."

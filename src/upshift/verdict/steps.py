@@ -1,0 +1,93 @@
+"""What to do next."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from upshift.episode import Ending
+from upshift.verdict.evidence import Evidence
+from upshift.verdict.limits import ENOUGH_RECORDED_REPS
+from upshift.verdict.result import Result, Step, Verdict
+from upshift.verdict.ruling import lost_reps
+
+
+def next_steps(result: Result, evidence: Evidence) -> Iterator[Step]:
+    if result.verdict is Verdict.BASELINE_BROKEN:
+        yield Step(text=f"Correct the agent or its checks until {result.baseline_model} passes. Then use a new --tag.")
+        yield from _look_at(result, evidence)
+    elif result.verdict is Verdict.INCONCLUSIVE:
+        yield from _complete_the_evidence(evidence)
+    elif result.verdict is Verdict.STAY_PINNED:
+        yield from _stay(result, evidence)
+    else:
+        yield from _move(result, evidence)
+
+
+def _move(result: Result, evidence: Evidence) -> Iterator[Step]:
+    adapter, run = evidence.trials.runner.source.adapter, evidence.shipped.run
+    if result.drift:
+        yield Step(text="Read the changes in behaviour above: no check fails on them, but your users may notice.")
+    if result.patch_path and adapter:
+        verify = ["--agent", str(adapter.folder), "--patch", result.patch_path, "--run", str(run.path)]
+        yield Step(
+            text="Prove that the patch is what was tested:", command=shlex.join(["upshift", "verify-patch", *verify])
+        )
+        yield Step(text="Apply it, and make the same changes in your application:", command=_apply(result, evidence))
+    where = f", on the provider {result.provider}" * (result.provider != result.baseline_provider)
+    old = evidence.shipped.baseline.manifest.setup
+    if old and run.manifest.setup and old.endpoint != run.manifest.setup.endpoint and not result.patch_path:
+        where += f" and its {run.manifest.setup.endpoint} endpoint"
+    yield Step(text=f"Change the model id to {result.candidate_model}{where}.")
+
+
+def _apply(result: Result, evidence: Evidence) -> str:
+    runner, patch = evidence.trials.runner, Path(result.patch_path or "")
+    folder = runner.source.adapter.folder if runner.source.adapter else Path()
+    if runner.patch_root == "." and folder.resolve() != Path.cwd().resolve():
+        return shlex.join(["git", "-C", str(folder), "apply", str(patch.resolve())])
+    return shlex.join(["git", "apply", str(patch)])
+
+
+def _stay(result: Result, evidence: Evidence) -> Iterator[Step]:
+    yield Step(text=f"Stay on {result.baseline_model}.")
+    yield from _look_at(result, evidence)
+    if result.drift_blocking:
+        flags = shlex.join(word for feature in result.drift_blocking for word in ("--allow-drift", feature))
+        yield Step(text="If the changes in behaviour are acceptable, add:", command=flags)
+    if evidence.outcome and evidence.ledger.ran_out and evidence.outcome.final is None:
+        yield Step(text="Run the same command with a larger --budget: finished episodes are reused.")
+    elif evidence.outcome is None and evidence.trials.runner.source.repairable:
+        yield Step(text="Run the same command with repair on: finished episodes are reused.")
+    if result.patch_path:
+        text = "The partial patch is a start for your own repair. It does not make the move safe:"
+        yield Step(text=text, command=_apply(result, evidence))
+
+
+def _look_at(result: Result, evidence: Evidence) -> Iterator[Step]:
+    for found in (result.still_broken or result.breaks)[:1]:
+        root = str(evidence.trials.runner.store.root)
+        words = ["upshift", "show", result.tag, found.example_case, *["--runs-root", root] * (root != "runs")]
+        yield Step(text="Compare the two models on a failing case:", command=shlex.join(words))
+
+
+def _complete_the_evidence(evidence: Evidence) -> Iterator[Step]:
+    side, rule = evidence.shipped, evidence.trials.rule
+    lost = lost_reps(side)
+    if not side.decision.cases:
+        yield Step(text="Add cases, and use a new --tag.")
+    if Ending.HARNESS_ERROR in lost:
+        yield Step(
+            text="Correct the error in the harness. Then use a new --tag, or --retry-errored if no file changed."
+        )
+    elif Ending.TRANSIENT_ERROR in lost or evidence.outage:
+        yield Step(text="Run the same command with --retry-errored: finished episodes are reused.")
+    if Ending.REPLAY_GAP in lost:
+        yield Step(text="Close the gap: capture those conversations too, or answer that tool in backend.py.")
+    if evidence.outage:
+        return
+    if rule.recorded and (side.decision.unsettled or not lost):
+        yield Step(text=f"Record the baseline again, on every case and with --n {ENOUGH_RECORDED_REPS}.")
+    if side.decision.unsettled and rule.max_n is not None:
+        yield Step(text="Run the same command with a larger --max-n, or without one: finished episodes are reused.")
+    elif side.decision.unsettled and not rule.recorded:
+        yield Step(text=f"Run the same command with --n {2 * rule.unit}: finished episodes are reused.")
