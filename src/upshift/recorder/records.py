@@ -21,8 +21,8 @@ class DamagedRecord(Exception):
 
 
 class _TurnWithoutBodies(Turn):
-    request: Any = Field(None, validation_alias="never stored")
-    response: Any = Field(None, validation_alias="never stored")
+    request: Any = Field(None, validation_alias="unread_request")
+    response: Any = Field(None, validation_alias="unread_response")
 
 
 class _EpisodeWithoutBodies(Episode):

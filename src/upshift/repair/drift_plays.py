@@ -15,6 +15,7 @@ _NEEDED_ONLY = "Make only the tool calls that the request needs."
 _USE_TOOLS = "Use the tools to look things up and to act. Do not answer from memory."
 _REAL_WORK = "Never claim that something was done unless a tool result shows it."
 _FIT_SCHEMA = "Give tool arguments exactly the names, types and values that the tool's schema allows."
+_MARKDOWN_WORDS = {"bold": "bold text", "code": "code formatting"}
 
 _LINES: dict[tuple[str, bool], tuple[str, ...]] = {
     ("calls", True): (_NEEDED_ONLY,),
@@ -95,9 +96,10 @@ def _name(finding: Finding) -> str:
 
 
 def _lines(finding: Finding, key: tuple[str, bool]) -> tuple[str, ...]:
-    if finding.kind == "markdown" and (sort := finding.feature.partition(":")[2]):
-        sort = {"bold": "bold text", "code": "code formatting"}.get(sort, sort)
-        return (f"Do not use Markdown {sort}." if key[1] else f"Use Markdown {sort} in answers where that helps.",)
+    if finding.feature.startswith("markdown:"):
+        sorts = [name.partition(":")[2] for name in finding.parts or [finding.feature]]
+        words = (" or " if key[1] else " and ").join(_MARKDOWN_WORDS.get(sort, sort) for sort in sorts)
+        return (f"Do not use Markdown {words}." if key[1] else f"Use Markdown {words} in answers where that helps.",)
     return _LINES.get(key, ())
 
 

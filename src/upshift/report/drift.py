@@ -4,7 +4,7 @@ import shlex
 
 from upshift.differ.drift.finding import Drift, Finding
 from upshift.report.screen import Screen
-from upshift.words import clip, listing, plural
+from upshift.words import clip, plural
 
 
 def p_text(p: float) -> str:
@@ -50,12 +50,11 @@ def show_drift(screen: Screen, drift: Drift) -> None:
 def _show_finding(screen: Screen, finding: Finding, bullet: str) -> None:
     screen.line(finding.sentence, "yellow", indent=2, bullet=bullet)
     cases = ", ".join(clip(case, 40) for case in finding.cases[:3])
-    name = shlex.quote(finding.feature) + (f" (with {listing(finding.merged, 2)})" if finding.merged else "")
     for label, content, style in (
         ("before", finding.baseline_example, ""),
         ("after", finding.candidate_example, ""),
         ("cases", f"strongest in {cases}; {p_text(finding.p_value)}", "dim"),
-        ("feature", name, "dim"),
+        ("feature", shlex.quote(finding.feature), "dim"),
         ("advice", finding.advice, ""),
     ):
         if content:

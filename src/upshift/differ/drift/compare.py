@@ -33,7 +33,7 @@ def compare(pairs: Iterable[tuple[str, Pair]], load: Load) -> Drift:
         and (change := sized(feature, result, means[feature], table.cells[feature], table.cases_of(feature)))
     ]
     found = groups(changes, tools=sum(feature.kind == "tool_calls" for feature in means))
-    found.sort(key=lambda group: (_GRAVEST_FIRST.index(group.lead.feature.kind), group.lead.p))
+    found.sort(key=lambda g: (g.lead.is_improvement, _GRAVEST_FIRST.index(g.lead.feature.kind), g.lead.p))
     remembered = functools.lru_cache(maxsize=8)(load)
     too_few = cases and not shuffle.can_tell(table.blocks)
     return Drift(

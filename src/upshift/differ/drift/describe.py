@@ -67,13 +67,17 @@ def _sentence(change: Change) -> str:
     path = feature.path.title() if feature.kind == "script" else clip(feature.path, 80) or "."
     more = kind.comparative[not change.rose]
     text = says.format(now=now, was=was, tool=clip(feature.tool, 80), path=path, more=more)
+    for figure, words in (("0% of the ", "none of the "), ("0% of ", "no ")):
+        if text.startswith(figure):
+            return words + text.removeprefix(figure)
     return text.replace(": 1 times an", ": once an")
 
 
 def _detail(group: Group, named: Change, load: Load) -> str:
     feature, merged = named.feature, {change.feature.kind: change for change in group.merged}
     if feature.kind == "markdown":
-        return f": {listing(part.feature.path for part in group.parts)}" if group.parts else ""
+        sorts = listing(part.feature.path for part in group.parts if part is not named)
+        return sorts and f"{'; the same goes for' if feature.path else ':'} {sorts}"
     text = ""
     if feature.kind in ("argument", "empty_argument") and feature.path and named.rose:
         text = _mostly(named, load)
@@ -83,6 +87,8 @@ def _detail(group: Group, named: Change, load: Load) -> str:
         text += f", and {_sentence(merged['empty_answer'])}"
     if feature.kind == "parallel_calls" and "turns" in merged:
         text += f", so {_sentence(merged['turns'])}"
+    if feature.kind == "tool_calls" and "calls" in merged:
+        text += f", so {_sentence(merged['calls'])}"
     if feature.kind.endswith("_argument") and "failed_calls" in merged:
         text += f", and {_sentence(merged['failed_calls'])}"
     return text

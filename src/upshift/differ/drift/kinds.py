@@ -24,11 +24,14 @@ class Kind:
     comparative: tuple[str, str] = ("more", "fewer")
     says_in_general: str = ""
     """For a kind that is also measured over all tools, or over all of its sorts."""
+    is_fault: bool = False
 
 
 def _fault(over: Over, says: str, advice: str, says_in_general: str = "") -> Kind:
     """Something that should never happen, and so matters even when it is rare."""
-    return Kind(over, says, advice, "This is an improvement.", floor=0.01, says_in_general=says_in_general)
+    return Kind(
+        over, says, advice, "This is an improvement.", floor=0.01, says_in_general=says_in_general, is_fault=True
+    )
 
 
 _CHECK_WORK = "Check that no step is skipped. A prompt line that limits tool use may now be read literally."
@@ -87,8 +90,8 @@ KINDS: dict[str, Kind] = {
     ),
     "unfinished": _fault(
         "episode",
-        "{now} of episodes are cut off by max_turns (was {was})",
-        "Look for a loop. If there is none, raise max_turns here and in your application.",
+        "{now} of episodes stop at a tool call, with no answer after it (was {was})",
+        "Look for a loop. If there is none, raise the limit on turns (max_turns) here and in your application.",
     ),
     "argument": Kind(
         "call",
@@ -173,7 +176,7 @@ KINDS: dict[str, Kind] = {
     ),
     "question": Kind(
         "text",
-        "{now} of answers end by asking the user something (was {was})",
+        "{now} of answers ask the user something (was {was})",
         "If the model asks where it used to act, tell it in the prompt to go ahead when the request is clear.",
         "Check that the model still asks before it does what needs consent.",
     ),

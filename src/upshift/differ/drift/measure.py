@@ -27,9 +27,11 @@ def between_runs(baseline: Run, candidate: Run, reps: int | None = None) -> Drif
 
     def load(case: str) -> Pair:
         before, after = sides[0].episodes(case), sides[1].episodes(case)
-        setups = old.setup or _sent(before), new.setup or _sent(after)
-        same_input = not input_edited and _input(setups[0]) == _input(setups[1])
-        return Pair(before, after, (schemas_of(setups[0]), schemas_of(setups[1])), same_input)
+        setups = sides[0].setup(before), sides[1].setup(after)
+        explained = {"input_tokens"} if input_edited or _input(setups[0]) != _input(setups[1]) else set()
+        if (was := _endpoints(before)) and (now := _endpoints(after)) and was != now:
+            explained = {"input_tokens", "thinking_first"}
+        return Pair(before, after, (schemas_of(setups[0]), schemas_of(setups[1])), frozenset(explained))
 
     shared = [case for case in old.suite.cases if case in new.suite.cases]
     changed = {case: None for case in shared if old.suite.cases[case] != new.suite.cases[case]}
@@ -44,6 +46,8 @@ def between_runs(baseline: Run, candidate: Run, reps: int | None = None) -> Drif
 
     drift = compare(pairs(), load)
     drift.baseline, drift.candidate = meters[0].footprint, meters[1].footprint
+    if unanswered := len(shared) - len(changed) - drift.cases:
+        drift.notes.append(f"Left out {plural(unanswered, 'case')} in which a model has no finished episode.")
     if changed:
         drift.notes.append(f"Left out {plural(len(changed), 'case')} edited between the runs: {listing(changed, 3)}.")
     if files := [name for name, hashed in old.suite.files.items() if new.suite.files.get(name, hashed) != hashed]:
@@ -57,8 +61,22 @@ class _Side:
         self._reps = reps or min((max(endings) for endings in run.endings.values()), default=0)
 
     def episodes(self, case: str) -> list[Episode]:
-        found = self._run.episodes([case], self._reps, passed=(True, False))
+        found = self._run.episodes([case], self._reps, passed=(True, False), bodies=False)
         return [episode for episode in found if episode.ending is not Ending.REJECTED]
+
+    def setup(self, episodes: list[Episode]) -> Setup | None:
+        """Where the user's own code builds the requests, the first one that was recorded tells."""
+        if self._run.manifest.setup:
+            return self._run.manifest.setup
+        for episode in (episode for episode in episodes if _endpoints([episode])):
+            for turn in self._run.episode(episode.case_id, episode.rep).turns:
+                if isinstance(turn.request, dict) and (wire := WIRES.get(turn.endpoint or "")):
+                    return wire.read_request(turn.request).setup
+        return None
+
+
+def _endpoints(episodes: list[Episode]) -> set[str]:
+    return {turn.endpoint for episode in episodes for turn in episode.turns if turn.endpoint}
 
 
 def _changes_input(edit: Edit) -> bool:
@@ -71,15 +89,6 @@ def _input(setup: Setup | None) -> list[object]:
     if setup is None:
         return []
     return [setup.system_prompt, setup.tools, setup.volatile_suffix, *map(setup.get, _READ_BY_THE_MODEL)]
-
-
-def _sent(episodes: list[Episode]) -> Setup | None:
-    """What the user's own code sent, where that was recorded."""
-    for episode in episodes:
-        for turn in episode.turns:
-            if isinstance(turn.request, dict) and (wire := WIRES.get(turn.endpoint or "")):
-                return wire.read_request(turn.request).setup
-    return None
 
 
 @dataclass

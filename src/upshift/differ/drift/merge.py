@@ -10,14 +10,13 @@ from dataclasses import dataclass, field
 from upshift.differ.drift.kinds import Feature
 from upshift.differ.drift.size import Change
 
-_MORE_WORK = {"retried_calls": 1, "tool_calls": 1, "calls": 1, "turns": 1}
-_BAD_CALL = {"failed_calls": 1} | _MORE_WORK
+_BAD_CALL = {"failed_calls": 1, "retried_calls": 1, "tool_calls": 1, "calls": 1, "turns": 1}
 
 _EFFECTS: dict[str, dict[str, int]] = {
     "stringified_argument": _BAD_CALL,
     "unknown_argument": _BAD_CALL,
     "invalid_argument": _BAD_CALL | {"argument": -1},
-    "failed_calls": _MORE_WORK,
+    "failed_calls": {"retried_calls": 1},
     "repeated_calls": {"tool_calls": 1, "calls": 1, "turns": 1, "parallel_calls": 1},
     "call_as_text": {"tool_calls": -1, "calls": -1, "turns": -1, "quoted_ids": -1, "answer_length": 1},
     "refusal": {"calls": -1, "turns": -1, "quoted_ids": -1},
@@ -48,6 +47,7 @@ def groups(changes: Sequence[Change], tools: int) -> list[Group]:
     _fold_synonyms(left, tools)
     for kind in ("empty_argument", "invalid_argument", "stringified_argument", "unknown_argument", "markdown"):
         _fold_sorts(left, kind)
+    _fold_markdown(left)
     for kind, effects in _EFFECTS.items():
         for cause in sorted((g for g in left.values() if g.lead.feature.kind == kind), key=lambda g: -_shift(g.lead)):
             for other in list(left.values()):
@@ -111,9 +111,21 @@ def _fold_sorts(left: dict[Feature, Group], kind: str) -> None:
         _fold(left, group, whole)
 
 
+def _fold_markdown(left: dict[Feature, Group]) -> None:
+    """Sorts that moved the same way are one change of style, even if as many answers as before have some Markdown."""
+    for rose in (True, False):
+        sorts = [g for f, g in left.items() if f.kind == "markdown" and f.path and g.lead.rose == rose]
+        sorts.sort(key=lambda group: -_shift(group.lead))
+        for group in sorts[1:]:
+            sorts[0].parts = [*(sorts[0].parts or [sorts[0].lead]), group.lead]
+            _fold(left, group, sorts[0])
+
+
 def _follows(effect: Change, cause: Change, way: int, changes: Sequence[Change]) -> bool:
     if not way or (effect.rose == cause.rose) != (way > 0):
         return False
+    if cause.is_improvement and not effect.is_improvement:
+        return False  # Good news must not hide anything.
     if effect.feature.tool and cause.feature.tool and effect.feature.tool != cause.feature.tool:
         return False
     if effect.feature.kind == "argument" and effect.feature.path != cause.feature.path:

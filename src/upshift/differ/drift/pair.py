@@ -15,8 +15,8 @@ class Pair:
     baseline: list[Episode]
     candidate: list[Episode]
     schemas: tuple[Schemas, Schemas] = ({}, {})
-    same_input: bool = True
-    """Whether both sides were given the same prompt and tools."""
+    explained: frozenset[str] = frozenset()
+    """The kinds that differ because of how the two sides were run or logged, whatever the model does."""
 
     @property
     def split(self) -> int:
@@ -30,17 +30,6 @@ class Pair:
     @cached_property
     def columns(self) -> dict[Feature, Column]:
         return disagreements([*self.baseline, *self.candidate], self.tallies)
-
-    @property
-    def explained(self) -> set[str]:
-        """The kinds that differ because of how the two sides were run, whatever the model does."""
-        before, after = (
-            {turn.endpoint for episode in side for turn in episode.turns if turn.endpoint}
-            for side in (self.baseline, self.candidate)
-        )
-        if before and after and before != after:
-            return {"input_tokens", "thinking_first"}
-        return set() if self.same_input else {"input_tokens"}
 
 
 def schemas_of(setup: Setup | None) -> Schemas:

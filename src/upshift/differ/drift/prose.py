@@ -14,8 +14,9 @@ LONGEST = 20_000
 
 _MARKDOWN = Feature("markdown")
 _FENCED = re.compile(r"```[ \t]*(?:json\w?)?\s*([\[{].*[\]}])\s*```", re.S | re.I)
-_URL_QUERY = re.compile(r"\?(?=\w+=)")
-_QUESTION = re.compile("[?\uff1f\u061f]")
+_QUESTION = re.compile(r"\?(?=[*_)]{0,3}(?:\s|$))")
+"""Not in a URL, and not at the end of a quotation."""
+_WIDE_QUESTION = re.compile("[\uff1f\u061f]")
 
 # Patterns for the start of a line begin with the line break, since a leading literal is searched for much faster.
 # Each also has a character without which it cannot match.
@@ -59,9 +60,8 @@ def marks(answer: str) -> Iterator[tuple[Feature, int]]:
         if sorts:
             yield _MARKDOWN, min(place for _, place in sorts)
             yield from sorts
-        ending = answer[-160:].rpartition("\n\n")[2]
-        if _QUESTION.search(ending) and (found := _QUESTION.search(_URL_QUERY.sub(" ", ending))):
-            yield _QUESTION_MARK, len(answer) - len(ending) + found.start()
+        if (found := _QUESTION.search(text)) or (not text.isascii() and (found := _WIDE_QUESTION.search(text))):
+            yield _QUESTION_MARK, found.start()
     if not text.isascii():
         yield from ((feature, m.start()) for feature, pattern in _WIDE if (m := pattern.search(text)))
         if script := _script(text[:600]):

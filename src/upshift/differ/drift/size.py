@@ -1,5 +1,6 @@
 """Whether a change that is no accident is also large enough to matter, and in which cases."""
 
+import math
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -28,6 +29,10 @@ class Change:
     """Whether the change is in `cells` and hardly anywhere else."""
 
     @property
+    def is_improvement(self) -> bool:
+        return KINDS[self.feature.kind].is_fault and not self.rose
+
+    @property
     def shown(self) -> tuple[float, float]:
         if not self.confined:
             return self.means
@@ -49,6 +54,12 @@ def _stands_out(kind: Kind, cell: Cell) -> bool:
     return large and abs(cell.z) >= _CLEAR
 
 
+def _could_be_luck(clear: list[Cell], among: int) -> bool:
+    """Of many noisy cases, a few always look clear. Only cases that luck does not explain are singled out."""
+    chance = sum(math.log(max(cell.least_p, math.erfc(abs(cell.z) / math.sqrt(2)) / 2, 1e-300)) for cell in clear)
+    return chance + math.log(math.comb(among, len(clear))) > math.log(LEVEL)
+
+
 def sized(feature: Feature, result: Result, means: tuple[float, float], cells: list[Cell], cases: int) -> Change | None:
     """`cases` is how many the means are taken over."""
     if feature.kind in VALUE_KINDS:
@@ -62,6 +73,8 @@ def sized(feature: Feature, result: Result, means: tuple[float, float], cells: l
         moved.sort(key=lambda cell: (-round(cell.z * sign, 6), -abs(cell.candidate - cell.baseline)))
         standing = [cell for cell in cells if _stands_out(kind, cell)]
         clear = [cell for cell in moved if _stands_out(kind, cell)]
+        if _could_be_luck(clear, len(cells)):
+            clear = []
         net = (means[1] - means[0]) * sign * cases
         explained = sum(cell.candidate - cell.baseline for cell in standing) * sign
         if clear and len(clear) * 2 <= cases and explained >= 0.8 * net > 0:

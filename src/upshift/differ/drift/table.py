@@ -1,5 +1,6 @@
 """The numbers of a whole comparison, case by case. No episode is kept."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -36,6 +37,8 @@ class Cell(NamedTuple):
     candidate: float
     z: float
     """How clearly this case alone tells the two sides apart."""
+    least_p: float
+    """The chance of any one way to deal its episodes out."""
 
 
 class Table:
@@ -60,14 +63,14 @@ class Table:
         ranks = np.array([_ranks(column) for column in columns.values()]).reshape(differing.shape)
         scores = _centred(np.vstack([raw, ranks]))
         clarity = _z(np.vstack([scores[: len(counted)], _centred(differing)]) if columns else scores, split)
-        features = [*counted, *columns]
+        features, least_p = [*counted, *columns], 1 / math.comb(len(tallies), split)
         for feature, (before, after), z in zip(features, means, clarity.tolist(), strict=True):
             if before == before and after == after:
                 sums = self._sums[feature]
                 sums[0] += before
                 sums[1] += after
                 if abs(after - before) > 1e-9:
-                    self.cells[feature].append(Cell(case, before, after, z))
+                    self.cells[feature].append(Cell(case, before, after, z, least_p))
         varies = np.flatnonzero(np.abs(scores).max(axis=1, initial=0) > 1e-9)
         levels = {feature: rows for feature, column in columns.items() if len(rows := _levels(column))}
         self.blocks.append(Block(split, [features[row] for row in varies], scores[varies], levels))

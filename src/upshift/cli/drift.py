@@ -1,0 +1,25 @@
+"""upshift drift"""
+
+from typing import Annotated
+
+import typer
+
+from upshift.cli import options as o
+
+
+def drift(
+    baseline: Annotated[str, typer.Argument(metavar="A", help="Before: a run, or a JSON Lines file of conversations.")],
+    candidate: Annotated[str, typer.Argument(metavar="B", help="After: another of the same kind.")],
+    runs_root: o.RunsRoot = o.RUNS,
+    as_json: o.AsJson = False,
+) -> None:
+    """Show how behaviour changed between two runs or two logs."""
+    from upshift.cli.output import print_json
+    from upshift.differ.drift.given import between
+    from upshift.report.drift import show_comparison
+
+    compared = between(baseline, candidate, runs_root)
+    if as_json:
+        print_json(compared.as_json())
+    else:
+        show_comparison(compared.drift, compared.baseline, compared.candidate, compared.simulated)
