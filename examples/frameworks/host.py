@@ -1,0 +1,125 @@
+"""A scripted stand-in for both providers, on loopback. Usage: python host.py [PORT]
+
+It plays the order desk's model on all three endpoints, streamed or not, and refuses what four newer models are
+reported to refuse, in their words. It shows how upshift and a framework behave, and nothing about a real model.
+"""
+
+import json
+import re
+import sys
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Self
+
+from upshift.episode import ToolCall, Usage
+from upshift.wire import Reply, Request, wire_at
+from upshift.wire.params import read_tool_choice
+
+
+def forced(request: Request) -> bool:
+    choice = read_tool_choice(request.setup.get("tool_choice"))
+    return bool(choice and choice.forced)
+
+
+def refusal(request: Request) -> str | None:
+    setup, effort = request.setup, request.setup.get("reasoning_effort")
+    match request.model:
+        case "claude-fable-5-1" if forced(request):
+            return 'tool_choice: type "tool" and "any" are not supported for this model.'
+        case "claude-opus-4-7" if setup.get("thinking.type") == "enabled":
+            return (
+                '"thinking.type.enabled" is not supported for this model. '
+                'Use "thinking.type.adaptive" and "output_config.effort" to control thinking behavior.'
+            )
+        case "gpt-5.6-sol" if setup.endpoint == "chat_completions" and setup.tools and effort != "none":
+            return (
+                "Function tools with reasoning_effort are not supported for gpt-5.6-sol in /v1/chat/completions. "
+                "To use function tools, use /v1/responses or set reasoning_effort to 'none'."
+            )
+        case "gpt-6-astra" if effort == "none":
+            return (
+                "Unsupported value: 'none' is not supported with the 'gpt-6-astra' model. "
+                "Supported values are: 'low', 'medium', 'high', 'xhigh', and 'max'."
+            )
+    return None
+
+
+def play(request: Request) -> Reply:
+    """Look the order up, then answer. The output tool is used only when that is forced or asked for."""
+    last = request.messages[-1]
+    if last.role == "user" and (order := re.search(r"\b[A-Z]\d\b", last.text)):
+        return call("get_order", {"order_id": order[0]})
+    if last.role != "tool":
+        return Reply(text="Which order do you mean?")
+    found = json.loads(last.text)
+    if "Answer" in request.setup.functions and (forced(request) or "tool call" in request.setup.system_prompt):
+        return call("Answer", found)
+    return Reply(text=f"Order {found['order_id']} is {found['status']}.")
+
+
+def call(name: str, arguments: dict) -> Reply:
+    return Reply(calls=[ToolCall(id=f"call_{uuid.uuid4().hex[:12]}", name=name, arguments=arguments)])
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self) -> None:
+        if (wire := wire_at(self.path.partition("?")[0])) is None:
+            return self.send_error(404)
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        request = wire.read_request(body)
+        self.heard(request)
+        if message := refusal(request):
+            return self.send(400, json.dumps(wire.write_error(message)).encode())
+        reply = play(request)
+        reply.usage = Usage(input_tokens=100, output_tokens=10)
+        if request.setup.get("thinking"):
+            reply.blocks = ["thinking"]
+        answer = wire.write_reply(reply, request.model, uuid.uuid4().hex[:12])
+        if body.get("stream"):
+            return self.send(200, wire.write_stream(answer), "text/event-stream")
+        return self.send(200, json.dumps(answer).encode())
+
+    def heard(self, request: Request) -> None:
+        """For a subclass that looks at the requests."""
+
+    def send(self, status: int, data: bytes, kind: str = "application/json") -> None:
+        self.send_response(status)
+        self.send_header("content-type", kind)
+        self.send_header("content-length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+class Host(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(self, port: int = 0, handler: type[Handler] = Handler) -> None:
+        super().__init__(("127.0.0.1", port), handler)
+        url = f"http://127.0.0.1:{self.server_port}"
+        self.variables = {
+            "OPENAI_BASE_URL": f"{url}/v1",
+            "OPENAI_API_KEY": "dummy-openai-key",
+            "ANTHROPIC_BASE_URL": url,
+            "ANTHROPIC_API_KEY": "dummy-anthropic-key",
+        }
+
+    @contextmanager
+    def serving(self) -> Iterator[Self]:
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+        with self:
+            try:
+                yield self
+            finally:
+                self.shutdown()
+
+
+if __name__ == "__main__":
+    with Host(int(sys.argv[1]) if sys.argv[1:] else 0) as host:
+        print("export", *(f"{name}={value}" for name, value in host.variables.items()), flush=True)
+        host.serve_forever()
