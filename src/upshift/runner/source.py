@@ -5,7 +5,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Literal, Protocol, TypeVar
 
 from upshift.agent.adapter import Adapter
 from upshift.edits import Edit
@@ -18,6 +18,8 @@ from upshift.runner.watcher import Watcher
 from upshift.setup import Setup
 
 T = TypeVar("T")
+
+VerifiedAt = Literal["application", "wire"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +56,8 @@ class Source(ABC):
     """The files that a patch changes, where there are such."""
     repairable: bool = True
     """Whether edits can be applied to what this source runs."""
+    endpoint: str | None = None
+    """The endpoint that the user's own code was seen to call."""
 
     @abstractmethod
     def setup_for(self, endpoints: Sequence[str], edits: Sequence[Edit]) -> Setup | None:
@@ -65,6 +69,22 @@ class Source(ABC):
 
     async def close(self) -> None:  # noqa: B027
         """Release whatever the source holds."""
+
+    def verified_at(self, edits: Sequence[Edit]) -> VerifiedAt | None:
+        """Where a run with these edits puts the model to the test. None unless the user's own code runs."""
+        return None
+
+    def limits(self, baseline: Run, run: Run) -> Iterable[str]:
+        """What a verdict on these two runs does not cover, a sentence each."""
+        return ()
+
+    def places(self, edit: Edit) -> Sequence[str]:
+        """Where in the user's code an edit probably belongs, as `file:line`, the likeliest first."""
+        return ()
+
+    def confirmation(self, tag: str, baseline: Run, candidate: Target) -> str | None:
+        """The command that tests the user's code once they have made in it the edits that were made in flight."""
+        return None
 
 
 async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[None]], workers: int) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from upshift.differ.comparison import Comparison
 from upshift.recorder.prices import Bill
 from upshift.repair.framework_terms import advise_on
+from upshift.runner.source import VerifiedAt
 from upshift.verdict.breaks import baseline_breaks, breaks_of
 from upshift.verdict.evidence import Evidence, Side
 from upshift.verdict.export import PATCH_FILE
@@ -24,12 +25,18 @@ def judge(evidence: Evidence, folder: Path) -> Result:
     comparison, regressed = _compare(unpatched), unpatched.decision.regressed
     breaks = _breaks(verdict, evidence)
     still_broken = breaks_of([patched]) if patched and verdict is not Verdict.SAFE_WITH_PATCH else []
+    verified_at = runner.source.verified_at(shipped.run.manifest.edits)
     result = Result(
         verdict=verdict,
-        reasons=[*_too_strict(still_broken or breaks_of([unpatched])), *reasons_for(verdict, evidence)],
+        reasons=[
+            *_too_strict(still_broken or breaks_of([unpatched])),
+            *reasons_for(verdict, evidence),
+            *_where_verified(verdict, verified_at),
+        ],
         tag=evidence.trials.tag,
         agent=runner.source.suite.name,
         scope=runner.source.suite.scope,
+        verified_at=verified_at,
         provider=new.provider,
         baseline_provider=old.provider,
         simulated=new.simulated,
@@ -69,6 +76,15 @@ def judge(evidence: Evidence, folder: Path) -> Result:
     return result
 
 
+def _where_verified(verdict: Verdict, verified_at: VerifiedAt | None) -> Iterator[str]:
+    if verified_at == "application" and verdict.exit_code == 0:
+        yield "This was verified in the application: it made its own requests to the model, and none was edited."
+    elif verified_at == "wire" and verdict is Verdict.SAFE_WITH_PATCH:
+        yield "The change was verified at the wire, by editing requests in flight. It is not yet in your code."
+    elif verified_at == "wire" and verdict is Verdict.SAFE:
+        yield "This was verified at the wire: upshift put the candidate's name into your application's requests."
+
+
 def _compare(side: Side) -> Comparison:
     return Comparison.of(side.decision, side.baseline, side.run)
 
@@ -91,11 +107,13 @@ def _too_strict(breaks: list[Break]) -> Iterator[str]:
 def _accepted(evidence: Evidence) -> Iterator[AcceptedPatch]:
     if evidence.outcome is None:
         return
-    manifest = evidence.unpatched.run.manifest
+    manifest, source = evidence.unpatched.run.manifest, evidence.trials.runner.source
     advice = advise_on(
-        manifest.suite.framework, evidence.outcome.stack, manifest.setup.endpoint if manifest.setup else None
+        manifest.suite.framework, evidence.outcome.stack, manifest.setup.endpoint if manifest.setup else source.endpoint
     )
     for repair in evidence.outcome.stack:
+        if places := list(dict.fromkeys(place for edit in repair.edits for place in source.places(edit))):
+            advice[repair.id].append(f"Likely at {', '.join(places)}.")
         yield AcceptedPatch(
             id=repair.id,
             repair_type=repair.repair_type,

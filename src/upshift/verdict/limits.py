@@ -40,6 +40,7 @@ def limits_of(verdict: Verdict, evidence: Evidence) -> Iterator[str]:
         yield from _lost_in_trials(evidence)
     yield from _of_the_episodes(side)
     yield from _of_the_setup(side)
+    yield from evidence.trials.runner.source.limits(side.baseline, side.run)
 
 
 def _of_the_statistics(side: Side) -> Iterator[str]:

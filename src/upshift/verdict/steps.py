@@ -33,6 +33,11 @@ def _move(result: Result, evidence: Evidence) -> Iterator[Step]:
             text="Prove that the patch is what was tested:", command=shlex.join(["upshift", "verify-patch", *verify])
         )
         yield Step(text="Apply it, and make the same changes in your application:", command=_apply(result, evidence))
+    source, baseline = evidence.trials.runner.source, evidence.unpatched.baseline
+    if result.accepted_patches and (confirm := source.confirmation(result.tag, baseline, run.manifest.target)):
+        yield Step(
+            text="Make the changes above in your code. Then confirm them, with no edit in flight:", command=confirm
+        )
     where = f", on the provider {result.provider}" * (result.provider != result.baseline_provider)
     old = evidence.shipped.baseline.manifest.setup
     if old and run.manifest.setup and old.endpoint != run.manifest.setup.endpoint and not result.patch_path:
