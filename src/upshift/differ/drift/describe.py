@@ -12,7 +12,6 @@ from upshift.differ.drift.pair import Pair
 from upshift.differ.drift.size import VALUE_KINDS, Change
 from upshift.differ.drift.values import usual
 from upshift.jsontext import compact
-from upshift.redact import environment_secrets, scrub
 from upshift.words import clip, listing
 
 MOST_CASES = 10
@@ -27,15 +26,14 @@ def finding(group: Group, load: Load, cases: int) -> Finding:
     sentence = _sentence(named) + _detail(group, named, load)
     if named.confined:
         sentence = f"in {len(named.cells):,} of {cases:,} cases, {sentence}"
-    secrets = environment_secrets()
-    before, after = (scrub(text, secrets) for text in _examples(named, load(named.cells[0].case)))
+    before, after = _examples(named, load(named.cells[0].case))
     return Finding(
         feature=lead.feature.name,
         baseline=round(lead.means[0], 6),
         candidate=round(lead.means[1], 6),
         p_value=lead.p,
         cases=list(dict.fromkeys(cell.case for cell in (named.cells[0], *lead.cells)))[:MOST_CASES],
-        sentence=scrub(f"{sentence[0].upper()}{sentence[1:]}.", secrets),
+        sentence=f"{sentence[0].upper()}{sentence[1:]}.",
         baseline_example=before,
         candidate_example=after,
         merged=[change.feature.name for change in group.merged],
@@ -60,7 +58,7 @@ def _sentence(change: Change) -> str:
     feature, kind = change.feature, KINDS[change.feature.kind]
     was, now = (amount(value, kind.unit) for value in change.shown)
     if feature.kind == "reasoning_tokens" and not change.shown[1]:
-        return f"the model no longer reasons: 0 reasoning tokens an episode (was {was})"
+        return f"the model no longer reasons: 0 reasoning tokens a reply (was {was})"
     if feature.kind == "tool_calls" and not change.shown[1]:
         return f"`{feature.tool}` is no longer called (was {was} {'call' if was == '1' else 'calls'} an episode)"
     says = kind.says if feature.path or not kind.says_in_general else kind.says_in_general
@@ -74,7 +72,9 @@ def _sentence(change: Change) -> str:
 
 
 def _detail(group: Group, named: Change, load: Load) -> str:
-    feature, merged = named.feature, {change.feature.kind: change for change in group.merged}
+    # A side effect is told only if its figures are of the same cases.
+    feature = named.feature
+    merged = {change.feature.kind: change for change in group.merged if _scope(change) == _scope(named)}
     if feature.kind == "markdown":
         sorts = listing(part.feature.path for part in group.parts if part is not named)
         return sorts and f"{'; the same goes for' if feature.path else ':'} {sorts}"
@@ -92,6 +92,10 @@ def _detail(group: Group, named: Change, load: Load) -> str:
     if feature.kind.endswith("_argument") and "failed_calls" in merged:
         text += f", and {_sentence(merged['failed_calls'])}"
     return text
+
+
+def _scope(change: Change) -> set[str] | None:
+    return {cell.case for cell in change.cells} if change.confined else None
 
 
 def _mostly(change: Change, load: Load) -> str:

@@ -76,7 +76,8 @@ def _reply(kind: str, turns: list[Turn]) -> str:
     if kind == "input_tokens":
         return plural(turns[0].usage.input_tokens if turns[0].usage else 0, "input token")
     if kind == "reasoning_tokens":
-        return plural(sum(turn.usage.reasoning_tokens or 0 for turn in turns if turn.usage), "reasoning token")
+        spent = sum(turn.usage.reasoning_tokens or 0 for turn in turns if turn.usage)
+        return f"{plural(spent, 'reasoning token')} in {plural(len(turns), 'reply', 'replies')}"
     if kind == "thinking_first":
         turn = max(turns, key=lambda turn: turn.blocks[:1] == ["thinking"])
         return f"blocks: {clip(', '.join(turn.blocks), WIDTH)}"

@@ -243,11 +243,11 @@ KINDS: dict[str, Kind] = {
     ),
     "reasoning_tokens": Kind(
         "reasoning",
-        "the model reasons {more}: {now} tokens an episode (was {was})",
+        "the model reasons {more}: {now} tokens a reply (was {was})",
         "They are billed as output, and count against the output cap. Lower the effort if you do not need them.",
         "Hard requests may suffer. Raise the effort; if that is rejected, use an endpoint that allows it.",
         unit="number",
-        floor=20,
+        floor=10,
         ratio=1.5,
         comparative=("more", "less"),
     ),

@@ -58,9 +58,10 @@ class Log:
 def read_log(path: Path) -> Log:
     log, seen = Log(path), set[tuple[str, str, str]]()
     schemas: dict[str, Schemas] = {}
+    secrets = environment_secrets()
     for number, line in _lines(path):
         try:
-            row = _row(line)
+            row = _row(scrub(line, secrets))
             found = Conversation(_name(row, "case"), read_episode(row["messages"]), _passed(row.get("passed")))
             rep, model = _name(row, "rep"), _name(row, "model")
         except ValueError as error:
@@ -184,12 +185,11 @@ def _by_case(*logs: Log) -> list[dict[str, list[Conversation]]]:
             if found.case is not None:
                 named[found.opening].add(found.case)
     has_names = all(any(found.case is not None for found in log.conversations) for log in logs)
-    secrets = environment_secrets()
     grouped: list[dict[str, list[Conversation]]] = [{} for _ in logs]
     for log, cases in zip(logs, grouped, strict=True):
         for found in log.conversations:
             names = {found.case} if found.case is not None else named.get(found.opening, set())
-            case = min(names) if has_names and len(names) == 1 else _short(scrub(found.opening, secrets))
+            case = min(names) if has_names and len(names) == 1 else _short(found.opening)
             cases.setdefault(case, []).append(found)
     return grouped
 

@@ -15,13 +15,14 @@ _BAD_CALL = {"failed_calls": 1, "retried_calls": 1, "tool_calls": 1, "calls": 1,
 _EFFECTS: dict[str, dict[str, int]] = {
     "stringified_argument": _BAD_CALL,
     "unknown_argument": _BAD_CALL,
-    "invalid_argument": _BAD_CALL | {"argument": -1},
+    "invalid_argument": _BAD_CALL | {"argument": -1, "argument_value": 1},
     "failed_calls": {"retried_calls": 1},
     "repeated_calls": {"tool_calls": 1, "calls": 1, "turns": 1, "parallel_calls": 1},
     "call_as_text": {"tool_calls": -1, "calls": -1, "turns": -1, "quoted_ids": -1, "answer_length": 1},
     "refusal": {"calls": -1, "turns": -1, "quoted_ids": -1},
     "truncated": {"empty_answer": 1, "quoted_ids": -1, "answer_length": -1},
     "empty_answer": {"quoted_ids": -1},
+    "unfinished": {"turns": 1, "quoted_ids": -1},
     "tool_calls": {"calls": 1, "turns": 1, "quoted_ids": 1},
     "calls": {"turns": 1},
     "parallel_calls": {"turns": -1},
@@ -51,7 +52,8 @@ def groups(changes: Sequence[Change], tools: int) -> list[Group]:
     for kind, effects in _EFFECTS.items():
         for cause in sorted((g for g in left.values() if g.lead.feature.kind == kind), key=lambda g: -_shift(g.lead)):
             for other in list(left.values()):
-                if _follows(other.lead, cause.lead, effects.get(other.lead.feature.kind, 0), changes):
+                way = effects.get(other.lead.feature.kind, 0)
+                if _follows(other.lead, cause.lead, way, changes) or _regroups(other.lead, cause.lead, changes):
                     _fold(left, other, cause)
                     cause.has_effects = True
     return list(left.values())
@@ -121,6 +123,16 @@ def _fold_markdown(left: dict[Feature, Group]) -> None:
             _fold(left, group, sorts[0])
 
 
+def _regroups(effect: Change, cause: Change, changes: Sequence[Change]) -> bool:
+    """A call that comes or goes moves the calls per turn either way, with no change in how the rest are batched."""
+    if (cause.feature.kind, effect.feature.kind) != ("tool_calls", "parallel_calls"):
+        return False
+    calls = sum(c.means[1] - c.means[0] for c in changes if c.feature.kind == "tool_calls")
+    turns = sum(c.means[1] - c.means[0] for c in changes if c.feature.kind == "turns")
+    turns_explained = turns * calls >= 0 and abs(turns) <= abs(calls) * 1.1
+    return turns_explained and _shift(effect) <= abs(calls) and _lies_within(effect, cause)
+
+
 def _follows(effect: Change, cause: Change, way: int, changes: Sequence[Change]) -> bool:
     if not way or (effect.rose == cause.rose) != (way > 0):
         return False
@@ -128,7 +140,7 @@ def _follows(effect: Change, cause: Change, way: int, changes: Sequence[Change])
         return False  # Good news must not hide anything.
     if effect.feature.tool and cause.feature.tool and effect.feature.tool != cause.feature.tool:
         return False
-    if effect.feature.kind == "argument" and effect.feature.path != cause.feature.path:
+    if effect.feature.kind in ("argument", "argument_value") and effect.feature.path != cause.feature.path:
         return False
     if effect.feature.kind == "thinking_first" and effect.rose:
         return False  # It breaks code, whatever brought it about.

@@ -1,6 +1,7 @@
 """What can be seen in the text of one answer."""
 
 import functools
+import itertools
 import re
 import unicodedata
 from collections import Counter
@@ -13,7 +14,7 @@ LONGEST = 20_000
 """Characters of an answer, or of a tool result, that are searched."""
 
 _MARKDOWN = Feature("markdown")
-_FENCED = re.compile(r"```[ \t]*(?:json\w?)?\s*([\[{].*[\]}])\s*```", re.S | re.I)
+_FENCED = re.compile(r"```[ \t]*+(?:json\w?)?\s*+([\[{].*[\]}])\s*```", re.S | re.I)
 _QUESTION = re.compile(r"\?(?=[*_)]{0,3}(?:\s|$))")
 """Not in a URL, and not at the end of a quotation."""
 _WIDE_QUESTION = re.compile("[\uff1f\u061f]")
@@ -91,6 +92,7 @@ _WORD_WITH_DIGIT = re.compile(r"\b[A-Za-z_-]{0,40}+\d[\w-]*+", re.A)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d+[A-Za-z]{1,3}$")
 _ESCAPE = re.compile(r"\\[nrt]")
 _JOINER = re.compile("[-_ *`.\u00a0\u2009\u202f\u2010-\u2015]")
+_LETTER_OR_DIGIT = re.compile("[A-Za-z0-9]")
 _ASCII_JOINERS = b"-_ *`."
 
 
@@ -112,11 +114,18 @@ def quotations(answers: str, known: dict[str, str]) -> tuple[list[str], list[str
     """The identifiers that the text repeats exactly, and those that it has only in another spelling."""
     bare = _squashed(answers)
     mentioned = [word for word, squashed in known.items() if squashed in bare]
-    exact = [word for word in mentioned if word in answers]
+    exact = [word for word in mentioned if _stands_alone(word, answers)]
     if len(exact) == len(mentioned):
         return exact, []
     spelt = {known[word] for word in exact}
     return exact, [word for word in mentioned if known[word] not in spelt and respelling(answers, known[word])]
+
+
+def _stands_alone(word: str, text: str) -> bool:
+    """Whether `text` has the word other than inside a longer one, as ENG-12 has ENG-1."""
+    pieces = text.split(word)
+    edges = (before[-1:] + after[:1] for before, after in itertools.pairwise(pieces))
+    return any(not _LETTER_OR_DIGIT.search(edge) for edge in edges)
 
 
 def respelling(text: str, squashed: str) -> re.Match[str] | None:

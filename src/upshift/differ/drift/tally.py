@@ -91,7 +91,7 @@ def _count_turns(episode: Episode, found: Tally) -> None:
             if turn.blocks[0] == "thinking":
                 counts[_WHOLE["thinking_first"]] += 1
         if turn.usage and turn.usage.reasoning_tokens is not None:
-            totals["reasoning"] = 1
+            totals["reasoning"] += 1
             counts[_WHOLE["reasoning_tokens"]] += turn.usage.reasoning_tokens
 
 

@@ -1,5 +1,6 @@
 """One logged conversation, in OpenAI's chat format or Anthropic's, as an episode."""
 
+import re
 from typing import Any
 
 from upshift.episode import Ending, Episode, Turn
@@ -8,24 +9,30 @@ from upshift.wire import WIRES
 from upshift.wire.base import Message, result_text
 from upshift.words import clip
 
+MAX_CALLS = 2000
+
 _CHAT, _MESSAGES = WIRES["chat_completions"], WIRES["messages"]
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _FOREIGN_CALLS = ("tool-call", "tool_call", "function_call")
+_ERROR = re.compile(r"\s*(?:[Ee]rror\b|ERROR\b|\w+Error:|Traceback \()")
 _FORMATS = "Write messages as OpenAI's chat completions or Anthropic's Messages API takes them"
 
 
 def read_episode(messages: list[Any]) -> Episode:
     """Raises `ValueError` for messages that would be misread."""
     episode = Episode(case_id="", rep=0)
-    turns, replying = episode.turns, False
+    turns, replying, calls = episode.turns, False, 0
     for number, given in enumerate(messages, 1):
         item = _checked(given, f"message {number}")
+        calls += len(item["tool_calls"] or ()) + sum(b["type"] == "tool_use" for b in objects(item["content"]))
+        if calls > MAX_CALLS:
+            raise ValueError(f"more than the limit of {MAX_CALLS:,} tool calls. Leave this conversation out")
         if item["role"] != "assistant":
             for message in (_MESSAGES if item["role"] == "user" else _CHAT).read_history([item]):
                 _hear(message, episode)
         elif replying and turns and turns[-1].stop != "pause":
             _extend(turns[-1], _turn(item, 0))
-        elif episode.user_messages or item.get("tool_calls") or turns:  # A greeting is not the model's work.
+        elif episode.user_messages or item["tool_calls"] or turns:  # A greeting is not the model's work.
             turns.append(_turn(item, max(len(episode.user_messages) - 1, 0)))
         replying = item["role"] == "assistant"
     if turns and turns[-1].calls:
@@ -40,7 +47,9 @@ def _checked(item: Any, place: str) -> Json:
         raise ValueError(f"{place} has the unknown role {clip(role, 40)!r}. {_FORMATS}")
     content, calls = item.get("content"), item.get("tool_calls")
     if role in ("tool", "function") and not isinstance(content, str) and not _is_blocks(content):
-        return item | {"role": role, "content": result_text(content)}
+        content = result_text(content)
+    if role == "user" and "content" not in item:
+        raise ValueError(f'{place} has no "content". {_FORMATS}')
     if not (content is None or isinstance(content, str) or _is_blocks(content)):
         raise ValueError(f'the "content" of {place} is neither text nor a list of blocks with a "type". {_FORMATS}')
     if any(block["type"] in _FOREIGN_CALLS for block in objects(content)):
@@ -49,7 +58,7 @@ def _checked(item: Any, place: str) -> Json:
         calls = [{"function": item["function_call"]}]
     if calls and not (isinstance(calls, list) and all(dig(call, "function", "name") for call in calls)):
         raise ValueError(f'the "tool_calls" of {place} are not a list of calls with a "function.name". {_FORMATS}')
-    return item | {"role": role, "tool_calls": calls}
+    return item | {"role": role, "content": content, "tool_calls": calls}
 
 
 def _is_blocks(content: Any) -> bool:
@@ -95,4 +104,4 @@ def _result(message: Message) -> Any:
     text = message.text
     if '"error"' in text and (error := dig(loads_or_text(text), "error")):
         return {"error": error}
-    return {"error": text} if message.is_error or text[:40].lstrip().lower().startswith("error") else text
+    return {"error": text} if message.is_error or _ERROR.match(text[:80]) else text
