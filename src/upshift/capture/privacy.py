@@ -34,7 +34,11 @@ def keys_in(headers: Mapping[str, str]) -> list[str]:
 
 def secrets_in(pairs: Iterable[tuple[str, str]]) -> list[str]:
     """The credentials and account ids among headers or query parameters, whole and without a scheme or a name."""
-    values = [value for name, value in pairs if is_secret_name(name) or _ACCOUNT.search(name)]
+    values = [
+        value.partition(";")[0] if name.lower() == "set-cookie" else value  # The rest is its domain and its path.
+        for name, value in pairs
+        if is_secret_name(name) or _ACCOUNT.search(name)
+    ]
     parts = [re.sub(r"^\w+ |^[\w.-]+=(?=[^=])", "", part.strip()) for value in values for part in value.split(";")]
     return [secret for secret in (*values, *parts) if secret]
 
@@ -78,7 +82,7 @@ def _is_distinct(secret: str) -> bool:
     return len(secret) >= (2 * _SHORTEST if secret.isalpha() else _SHORTEST)
 
 
-def _blanked(value: Any, secrets: set[str], identifiers: set[str]) -> Any:
+def _blanked(value: Any, secrets: set[str], identifiers: set[str], parent: str = "") -> Any:
     """`value` without the fields that hold a credential or name an account. Their values are added to the sets."""
     if isinstance(value, list):
         return [_blanked(item, secrets, identifiers) for item in value]
@@ -88,16 +92,18 @@ def _blanked(value: Any, secrets: set[str], identifiers: set[str]) -> Any:
     for name, held in value.items():
         if name in _CONTENT or held in (None, "", {}):
             kept[name] = held
+        elif (parent, name) == ("error", "metadata"):  # Where a gateway puts the provider's own error.
+            kept[name] = _blanked(held, secrets, identifiers)
         elif name in _IDENTIFIERS or (isinstance(held, str) and (is_secret_name(name) or _ACCOUNT.search(name))):
             kept[name] = dict.fromkeys(held, REDACTED) if isinstance(held, dict) else REDACTED
-            identifiers.update(_strings(held))
+            identifiers.update(text for text in _strings(held) if name != "metadata" or len(text) >= _SHORTEST)
             if name not in ("prompt_cache_key", "metadata"):
                 pairs = held.items() if isinstance(held, dict) else [(name, held)]
                 secrets.update(secrets_in((k, v) for k, v in pairs if isinstance(v, str)))
         elif name.endswith("url") and isinstance(held, str):
             kept[name] = _public(held)
         else:
-            kept[name] = _blanked(held, secrets, identifiers)
+            kept[name] = _blanked(held, secrets, identifiers, name)
     return kept
 
 

@@ -166,8 +166,7 @@ class Proxy:
             await self._hook.handle(Call(request, data, client, self._link, self._hook.finished))
             return
         upstream = self.upstreams.route(provider_of(path, headers), keys_in(headers))
-        query = incoming.rel_url.raw_query_string
-        status = await self._link.pass_through(client, upstream, incoming.method, path, query, headers, data)
+        status = await self._link.pass_through(client, upstream, incoming.method, path, headers, data)
         self._hook.passed(incoming.method, path, status, None)
 
 

@@ -39,6 +39,7 @@ class Client:
 
     def __init__(self, request: web.BaseRequest) -> None:
         self._request = request
+        self.raw_query = request.rel_url.raw_query_string
         self.response: web.StreamResponse | None = None
 
     @property
@@ -82,8 +83,7 @@ class Link:
         self, upstream: Upstream, method: str, path: str, query: str, headers: dict[str, str], data: bytes, decode: bool
     ) -> aiohttp.ClientResponse:
         headers = headers | {"via": ", ".join(filter(None, (headers.get("via"), self.via)))}
-        if upstream.base.user or upstream.base.password:
-            headers["authorization"] = aiohttp.encode_basic_auth(upstream.base.user or "", upstream.base.password or "")
+        headers |= _login(upstream)
         return await self.session.request(
             method,
             upstream.url_for(path, query),
@@ -95,18 +95,12 @@ class Link:
         )
 
     async def pass_through(
-        self,
-        client: Client,
-        upstream: Upstream,
-        method: str,
-        path: str,
-        query: str,
-        headers: dict[str, str],
-        data: bytes,
+        self, client: Client, upstream: Upstream, method: str, path: str, headers: dict[str, str], data: bytes
     ) -> int:
         """Relay a request that is no model call, and give its status."""
         try:
-            async with await self.open(upstream, method, path, query, headers, data, decode=False) as response:
+            opening = self.open(upstream, method, path, client.raw_query, headers, data, decode=False)
+            async with await opening as response:
                 await client.start(response.status, end_to_end(response.headers))
                 while not client.gone and (chunk := await response.content.readany()):
                     await client.write(chunk)
@@ -117,6 +111,12 @@ class Link:
                 client.cut()
         assert client.response is not None
         return client.response.status
+
+
+def _login(upstream: Upstream) -> dict[str, str]:
+    """The header for a user and a password in the upstream's URL."""
+    user, password = upstream.base.user or "", upstream.base.password or ""
+    return {"authorization": aiohttp.encode_basic_auth(user, password)} if user or password else {}
 
 
 def _no_reply(error: Exception) -> str:
@@ -205,10 +205,11 @@ class Call:
         upstream = self._link.upstreams.route(request.wire.provider, keys_in(request.headers))
         path = request.path.rstrip("/").removesuffix(self.request.wire.path) + request.wire.path
         data = self._data if request.body is self.request.body else compact(request.body).encode()
+        query = self._client.raw_query if request.query is self.request.query else urlencode(request.query)
         headers = request.headers | {"accept-encoding": "identity"}
         trip = _Trip(request, self._client, self._link, upstream, self._finished)
         try:
-            opening = self._link.open(upstream, "POST", path, urlencode(request.query), headers, data, decode=True)
+            opening = self._link.open(upstream, "POST", path, query, headers, data, decode=True)
             async with await opening as response:
                 answer = await trip.carry(response, live)
         except _NETWORK_ERRORS as error:
@@ -229,7 +230,8 @@ class _Trip:
         self, request: ModelRequest, client: Client, link: Link, upstream: Upstream, report: Callable[[Exchange], None]
     ) -> None:
         self._request, self._client, self._report = request, client, report
-        self._secrets = [*link.secrets, upstream.base.password or "", *secrets_in(upstream.base.query.items())]
+        in_url = secrets_in([*upstream.base.query.items(), *_login(upstream).items()])
+        self._secrets = [*link.secrets, upstream.base.password or "", *in_url]
         self._body = _Body(request.wire, link.max_body_bytes)
         self._started, self._clock = time.time(), time.perf_counter()
         self._status: int | None = None

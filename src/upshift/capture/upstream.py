@@ -41,6 +41,7 @@ _APIS = {
 URL_VARIABLES = tuple(api.url_variables for api in _APIS.values())
 
 _URL = re.compile(r"\s*https?://", re.I)
+_OTHER_HOSTS_KEY = re.compile(r"sk-or-|gsk_|xai-|AIza|hf_|vck_|nvapi-|pplx-|csk-|fw_|tgp_|ghp_|github_pat_|ABSK")
 _VERSION = re.compile(r"(/v1)+(?=/|$)")
 
 
@@ -88,15 +89,19 @@ class Upstreams:
         if owners and all(owner.base.origin() != usual.base.origin() for owner in owners):
             return owners[0]
         gateway = next((upstream for upstream in self.by_provider.values() if not upstream.official), None)
-        if usual.source or gateway is None:
+        if usual.source:
             return usual
-        if gateway in owners:
+        if gateway is not None and gateway in owners:
             return gateway
         api = _APIS[provider]
-        if all(key in usual.keys or re.match(api.key_shape, key) for key in keys):
+        if any(map(_OTHER_HOSTS_KEY.match, keys)):
+            owner = "another host"
+        elif gateway is None or all(key in usual.keys or re.match(api.key_shape, key) for key in keys):
             return usual
+        else:
+            owner = f"the host in {gateway.source}"
         raise NoRoute(
-            f"this request's key may belong to the host in {gateway.source}, so it was not sent to {usual.base.host}. "
+            f"this request's key may belong to {owner}, so it was not sent to {usual.base.host}. "
             f"Start upshift with {api.url_variables[0]} set to the host that it is meant for, or with --upstream."
         )
 

@@ -195,7 +195,8 @@ class Messages(Wire):
             elif kind == "message_delta" and isinstance(delta, dict):
                 body |= delta
                 if isinstance(usage := event.get("usage"), dict):
-                    body["usage"] = (body.get("usage") or {}) | {k: v for k, v in usage.items() if v is not None}
+                    so_far = body["usage"] if isinstance(body.get("usage"), dict) else {}
+                    body["usage"] = so_far | {key: value for key, value in usage.items() if value is not None}
             elif kind == "message_stop":
                 for block in blocks.values():
                     if text := block.pop("partial_json", ""):
@@ -215,7 +216,7 @@ class Messages(Wire):
 def _add_delta(block: Json, delta: Json) -> None:
     for key, value in delta.items():
         if key == "citation":
-            block["citations"] = [*(block.get("citations") or []), value]
+            block["citations"] = [*objects(block.get("citations")), value]
         elif key != "type" and isinstance(value, str):
             block[key] = (word(block.get(key)) or "") + value
 

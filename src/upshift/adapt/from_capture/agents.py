@@ -1,5 +1,6 @@
 """Which conversations are one agent's, and which agent to write."""
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -26,6 +27,7 @@ _INCIDENTAL = {"stream", "stream_options", "seed", "metadata", *OUTPUT_CAPS}
 """Parameters in which one agent's conversations may differ."""
 
 
+@functools.lru_cache(maxsize=256)
 def stable(prompt: str) -> str:
     """A prompt without the dates, times and ids that an application fills in."""
     return _VOLATILE.sub("", prompt)

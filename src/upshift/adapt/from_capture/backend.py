@@ -8,7 +8,10 @@ recorded_tools.json, unless an entry has its own. A call is answered by the firs
 3. the same call in recorded_tools.json, unless replay.json keeps it private to its own cases.
 
 The last two, and a result that is given twice, are marked as tolerant, and the verdict discloses them. Anything else is
-a gap: the episode is lost, and is never a regression. To close one, add the call to recorded_tools.json.
+a gap: the episode is lost, and is never a regression. To close one, add the call and its `result` to the case's list.
+
+An entry's `after` and `before` number, from 0, the calls that may change its result. It answers only when all of the
+first have been made, and none of the second.
 """
 
 import functools
@@ -26,6 +29,8 @@ PROSE = re.compile(
     r"|message|body|reply|answer|response|feedback)$"
 )
 """Arguments that the model words freely, and on which a result hardly depends."""
+WRITTEN = re.compile(r"(^|_)(text|content)$")
+"""The same, in a tool that saves or sends them."""
 SEARCH = re.compile(r"(^|_)(q|query|question|keywords?|search|terms?|title|subject|topic)$")
 FILLER = {"a", "an", "the", "of", "for", "in", "on", "about", "is", "are", "what", "how", "my", "our", "your", "please"}
 
@@ -69,7 +74,7 @@ def _inside(text: str, at: int) -> bool:
     return text[max(0, at - 3) : at].strip()[-1:] not in ("", ".", "!", "?", ":")
 
 
-def _likeness(name: str, sent: Any, recorded: Any) -> float | None:
+def _likeness(name: str, sent: Any, recorded: Any, changing: bool) -> float | None:
     """From 0 to 1 for two wordings of one thing. None for values that may mean different things."""
     if not isinstance(sent, str) or not isinstance(recorded, str):
         return None
@@ -77,7 +82,7 @@ def _likeness(name: str, sent: Any, recorded: Any) -> float | None:
     new, old = set(_words(sent)), set(_words(recorded))
     shared = len(new & old) / max(1, len(new | old))
     added, lost = _facts(sent) - old, _facts(recorded) - new
-    if PROSE.search(name):
+    if PROSE.search(name) or (changing and shared and WRITTEN.search(name)):
         return None if added and lost else shared
     if not SEARCH.search(name) and min(len(sent.split()), len(recorded.split())) < 4:
         return None
@@ -114,7 +119,8 @@ class Backend:
         own = {at: call["arguments"] for at, call in enumerate(self._recorded) if call["name"] == name}
         key = self._closest(name, arguments, {_key(held): held for held in own.values()})
         if key is not None:
-            at = self._in_time([at for at, held in own.items() if _key(held) == key])
+            places = [at for at, held in own.items() if _key(held) == key and self._is_current(self._recorded[at])]
+            at = self._in_time(places) if places else None
             if at is None:
                 return None, False
             self._served[at] += 1
@@ -129,6 +135,10 @@ class Backend:
     def _result(self, at: int) -> Any:
         call = self._recorded[at]
         return call.get("result", self._table.get(call["name"], {}).get(_key(call["arguments"])))
+
+    def _is_current(self, call: Json) -> bool:
+        done = {at for at, times in self._served.items() if times}
+        return done.issuperset(call.get("after", ())) and done.isdisjoint(call.get("before", ()))
 
     def _in_time(self, places: list[int]) -> int | None:
         """Which recording of one call fits what has been done so far. None if the capture cannot tell."""
@@ -160,8 +170,8 @@ class Backend:
         new_loose, old_loose, score = _loose(new), _loose(old), 0.0
         for field in new_loose.keys() | old_loose.keys():
             if new_loose.get(field) != old_loose.get(field):
-                likeness = None if field in fixed else _likeness(field, new.get(field, ""), old.get(field, ""))
-                if likeness is None:
+                likeness = _likeness(field, new.get(field, ""), old.get(field, ""), name in self._rules["changing"])
+                if likeness is None or field in fixed:
                     return None
                 score -= 2 - likeness
         return score

@@ -10,6 +10,7 @@ from typing import Any
 from upshift.adapt.folder import require_free, write_adapter
 from upshift.adapt.from_capture import cases, script, settings
 from upshift.adapt.from_capture.agents import Agent, choose, find_agents
+from upshift.adapt.from_capture.calls import changes
 from upshift.adapt.from_capture.notes import Notes
 from upshift.adapt.from_capture.suffix import Suffix
 from upshift.adapt.from_capture.summary import REPORT_FILE, Adapted, markdown
@@ -138,7 +139,7 @@ def _argument_rules(setup: Setup) -> Json:
                 defaults.setdefault(tool, {})[name] = schema["default"]
             if any(f'"{word}":' in compact(schema) for word in ("enum", "const", "format", "pattern", "$ref")):
                 fixed.setdefault(tool, []).append(name)
-    return {"defaults": defaults, "never_free_text": fixed}
+    return {"defaults": defaults, "never_free_text": fixed, "changing": list(filter(changes, setup.functions))}
 
 
 def _pretty(value: Any) -> str:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from upshift.adapt.from_capture.calls import Recorded, changes, in_order
 from upshift.adapt.from_capture.script import Move
 from upshift.checks.schemas import valid_schema, violation
 from upshift.errors import HarnessError
@@ -18,17 +19,6 @@ from upshift.jsontext import Json, canonical, compact, dig, loads_or_text, same
 from upshift.setup import Setup
 from upshift.wire import Message
 from upshift.words import plural
-
-
-@dataclass(frozen=True)
-class Recorded:
-    name: str
-    arguments: Json
-    result: Json
-
-    @property
-    def key(self) -> tuple[str, str]:
-        return self.name, canonical(self.arguments)
 
 
 @dataclass
@@ -65,12 +55,12 @@ def draft_cases(scripts: Sequence[Sequence[Move]], terminal: Collection[str]) ->
     by_question: dict[tuple[str, ...], dict[str, Draft]] = defaultdict(dict)
     for moves in scripts:
         asked = ["\n\n".join(move.asked) for move in moves if move.asked]
-        calls = [
+        calls = in_order(
             Recorded(call.name, call.arguments, _result(result))
             for move in moves
             for call, result in move.answered()
             if call.name not in terminal
-        ]
+        )
         drafts, results = by_question[tuple(asked)], _histories(calls)
         exact = canonical([[call.key, call.result] for call in calls])
         draft = drafts.get(exact) or next((one for one in islice(drafts.values(), 20) if _agrees(one, results)), None)
@@ -91,36 +81,43 @@ def _agrees(draft: Draft, results: dict[tuple[str, str], list[Json]]) -> bool:
 def recorded_tools(drafts: Sequence[Draft]) -> tuple[Json, Json]:
     """Each call's first result; and the calls that no other case may borrow, as their result may depend on the case."""
     table: Json = defaultdict(dict)
-    cases, changing = defaultdict(set), set()
+    cases, unsteady = defaultdict(set), set()
+    changing = {call.name for draft in drafts for call in (*draft.calls, *draft.other_calls) if changes(call.name)}
     for number, draft in enumerate(drafts):
         for call in (*draft.calls, *draft.other_calls):
             name, arguments = call.key
             cases[call.key].add(number)
-            if not same(table[name].setdefault(arguments, call.result), call.result):
-                changing.add(call.key)
+            varies = not same(table[name].setdefault(arguments, call.result), call.result)
+            if varies or name in changing or call.after or call.before or any(map(call.lists_what, changing)):
+                unsteady.add(call.key)
     private = defaultdict(list)
     for (name, arguments), seen_in in cases.items():
-        if len(seen_in) < 2 or (name, arguments) in changing:
+        if len(seen_in) < 2 or (name, arguments) in unsteady:
             private[name].append(arguments)
     return table, private
 
 
-def write_cases(drafts: Sequence[Draft], table: Json, setup: Setup, terminal: Collection[str]) -> list[Json]:
-    def entries(calls: Sequence[Recorded]) -> list[Json]:
-        return [
-            {"name": call.name, "arguments": call.arguments}
-            | ({} if same(table[call.name][call.key[1]], call.result) else {"result": call.result})
-            for call in calls
-        ]
+def _initial_state(draft: Draft, table: Json) -> Json:
+    numbers = {call.place: number for number, call in enumerate([*draft.calls, *draft.other_calls])}
 
+    def entry(call: Recorded) -> Json:
+        own = {} if same(table[call.name][call.key[1]], call.result) else {"result": call.result}
+        order = {"after": call.after, "before": call.before}
+        bounds = {key: [numbers[place] for place in places] for key, places in order.items() if places}
+        return {"name": call.name, "arguments": call.arguments, **own, **bounds}
+
+    others = {"other_recorded_calls": list(map(entry, draft.other_calls))} if draft.other_calls else {}
+    return {"recorded_calls": list(map(entry, draft.calls)), **others}
+
+
+def write_cases(drafts: Sequence[Draft], table: Json, setup: Setup, terminal: Collection[str]) -> list[Json]:
     width = max(2, len(str(len(drafts))))
     return [
         {
             "id": f"{number:0{width}}-{_slug(draft.user_messages[0])}".rstrip("-"),
             "description": f"From {plural(len(draft.recordings), 'captured conversation')}.",
             "user_messages": draft.user_messages,
-            "initial_state": {"recorded_calls": entries(draft.calls)}
-            | ({"other_recorded_calls": entries(draft.other_calls)} if draft.other_calls else {}),
+            "initial_state": _initial_state(draft, table),
             "checks": _checks(draft, setup, terminal),
             "sim": {"oracle_plan": _plan(draft.recordings[0])},
         }
