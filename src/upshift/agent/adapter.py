@@ -11,7 +11,7 @@ from typing import Any, Literal
 from pydantic import TypeAdapter
 
 from upshift.agent.fingerprint import hash_files
-from upshift.agent.models import AgentFile, Case, Tool
+from upshift.agent.models import AgentFile, Case, RunnerBlock, Tool
 from upshift.agent.usercode import load_module
 from upshift.agent.validation import suggestion, unknown_keys, validated
 from upshift.checks import PythonCheck
@@ -26,6 +26,10 @@ Scope = Literal["adapted_agent", "request_contract", "native_application"]
 CONFIG_FILE = "agent.json"
 CASES_FILE = "cases/cases.json"
 BACKEND_FILE = "backend.py"
+HOLE_MARK = "[[MISSING"
+"""Starts a place that `upshift adapt` could not fill."""
+
+_NATIVE_KEYS = {"name", "model", "endpoint", "runner", "backend_timeout_s"}
 
 
 @dataclass(frozen=True)
@@ -54,9 +58,39 @@ class Backend:
     scope: Scope
 
 
+@dataclass(frozen=True)
+class NativeAgent:
+    """An agent that its own program runs. It needs only agent.json and the cases."""
+
+    folder: Path
+    config: AgentFile
+    runner: RunnerBlock
+    workdir: Path
+    endpoint: Endpoint | None
+    cases: dict[str, Case]
+    case_hashes: dict[str, str]
+    warnings: list[str]
+
+
+def load_agent(folder: Path, endpoint: Endpoint | None = None) -> Adapter | NativeAgent:
+    config, path = load_config(folder), folder / CONFIG_FILE
+    if config.runner is None:
+        return load_adapter(folder, endpoint)
+    workdir = inside(folder, config.runner.workdir or ".", f"{path}, runner.workdir")
+    if not workdir.is_dir():
+        raise InputError(f"{path}, runner.workdir: {workdir} is not a folder. Create it, or correct the name.")
+    cases, hashes = load_cases(folder / CASES_FILE)
+    warnings = [*config_warnings(config, path), *case_warnings(cases, folder / CASES_FILE)]
+    if idle := sorted((config.model_fields_set & AgentFile.model_fields.keys()) - _NATIVE_KEYS):
+        warnings.append(f"{path}: the runner builds its own requests, so these keys are ignored: {listing(idle)}.")
+    return NativeAgent(folder, config, config.runner, workdir, endpoint or config.endpoint, cases, hashes, warnings)
+
+
 def load_adapter(folder: Path, endpoint: Endpoint | None = None) -> Adapter:
     config = load_config(folder)
     path = folder / CONFIG_FILE
+    if config.runner:
+        raise InputError(f"{path}: has a runner, and this works only on an adapter with a prompt, tools and a backend.")
     endpoint = endpoint or config.endpoint
     if endpoint is None:
         raise InputError(f"{path}: 'endpoint' is missing. Set it, or pass --endpoint: {', '.join(ENDPOINTS)}.")
@@ -74,6 +108,11 @@ def load_adapter(folder: Path, endpoint: Endpoint | None = None) -> Adapter:
     cases, hashes = load_cases(folder / CASES_FILE)
     warnings = [*config_warnings(config, path), *_tool_warnings(config, setup, cases, folder)]
     warnings += case_warnings(cases, folder / CASES_FILE)
+    warnings += [
+        f"{file}: still has a hole marked {HOLE_MARK}, so this is not quite your agent. Fill it in."
+        for file in (prompt_path, tools_path, folder / CASES_FILE)
+        if HOLE_MARK in read_text(file)
+    ]
     return Adapter(folder, config, setup, cases, prompt_path, tools_path, hashes, warnings)
 
 
@@ -149,18 +188,20 @@ def _tool_warnings(config: AgentFile, setup: Setup, cases: dict[str, Case], fold
             yield f"{place}: the agent has no tool {name!r}.{suggestion(name, offered)}"
 
 
-def bind_python_checks(folder: Path, cases: dict[str, Case]) -> None:
-    """Load the functions that `python` checks name. This runs the user's code."""
-    module = functools.cache(load_module)
+def bind_python_checks(folder: Path, cases: dict[str, Case]) -> set[Path]:
+    """Load the functions that `python` checks name, and give their files. This runs the user's code."""
+    module, files = functools.cache(load_module), set()
     for case in cases.values():
         for check in case.checks:
             if isinstance(check, PythonCheck):
                 place = f"{folder / CASES_FILE}, case {case.id}"
                 file, _, name = check.function.partition(":")
-                function = getattr(module(inside(folder, file, place)), name, None)
+                files.add(path := inside(folder, file, place))
+                function = getattr(module(path), name, None)
                 if not callable(function):
                     raise InputError(f"{place}: {file} has no function {name!r}. Define it, or correct the name.")
                 check.bind(function)
+    return files
 
 
 def load_backend(adapter: Adapter) -> Backend:
