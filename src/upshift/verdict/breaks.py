@@ -16,17 +16,18 @@ def breaks_of(sides: Iterable[Side]) -> list[Break]:
     for side in sides:
         for failure in failures(side.baseline, side.run, side.decision, side.position.targets):
             if failure.main_cases:
-                found.setdefault(failure.key, _describe(failure))
+                found.setdefault(failure.key, _describe(failure, side.run.id))
     return list(found.values())
 
 
 def baseline_breaks(side: Side) -> Sequence[Break]:
     """Why a baseline fails, which is most often a fault in the adapter."""
     found = failures(side.baseline, side.baseline, side.decision, list(side.decision.cases))
-    return [_describe(failure).model_copy(update={"how_only": False}) for failure in found if failure.main_cases]
+    described = (_describe(failure, side.baseline.id) for failure in found if failure.main_cases)
+    return [one.model_copy(update={"how_only": False}) for one in described]
 
 
-def _describe(failure: Failure) -> Break:
+def _describe(failure: Failure, run_id: str) -> Break:
     turn = failure.example.rejected_turn
     diagnosis = diagnose(turn.error) if turn and turn.error else DIAGNOSES.get(failure.signature.kind)
     return Break(
@@ -34,6 +35,7 @@ def _describe(failure: Failure) -> Break:
         cases=failure.main_cases,
         example=clip(failure.example.why, 400),
         example_case=failure.example.case_id,
+        run_id=run_id,
         diagnosis=diagnosis or "",
         how_only=failure.how_only,
     )

@@ -41,6 +41,8 @@ class Break(BaseModel):
     example: str
     """The error, or the failed check, of one episode."""
     example_case: str
+    run_id: str
+    """Where it showed: in a repair's trial, if it lay behind another failure."""
     diagnosis: str = ""
     """What to change in the code, where no edit can help."""
     how_only: bool = False
