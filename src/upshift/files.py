@@ -28,10 +28,21 @@ def check_name(name: str) -> str:
 
 def read_text(path: Path) -> str:
     """A UTF-8 file without its BOM, with `\\n` line ends."""
+    with _reading(path):
+        return path.read_text(encoding="utf-8-sig")
+
+
+def read_bytes(path: Path) -> bytes:
+    with _reading(path):
+        return path.read_bytes()
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
         if path.stat().st_size > MAX_INPUT_BYTES:
             raise InputError(f"{path}: larger than the limit of {MAX_INPUT_BYTES >> 20} MiB. Make it smaller.")
-        return path.read_text(encoding="utf-8-sig")
+        yield
     except FileNotFoundError:
         raise InputError(f"{path}: no such file. Create it, or correct the path.") from None
     except UnicodeDecodeError as error:

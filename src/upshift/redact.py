@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -26,11 +26,11 @@ def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name))
 
 
-def environment_secrets() -> list[str]:
-    """The credentials in this process's environment, longest first."""
+def environment_secrets(variables: Mapping[str, str] = os.environ) -> list[str]:
+    """The credentials in this process's environment, or in other variables, longest first."""
     found = {
         value.strip()
-        for name, value in os.environ.items()
+        for name, value in variables.items()
         if is_secret_name(name)
         and len(value.strip()) >= _SHORTEST_SECRET
         and re.fullmatch(r"(?=.*[A-Za-z])[\w+=-][\w.~+/=:@!#$%&*-]*", value.strip())

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from upshift.differ.rule import decide
 from upshift.errors import CostCeilingReached, Outage
+from upshift.files import write_atomic
 from upshift.recorder.manifest import Target
 from upshift.recorder.run import Run
 from upshift.recorder.stopped import mark_cost_stop
@@ -53,6 +54,8 @@ async def upgrade(source: Source, hosts: Hosts, plan: Plan, options: Options, wa
         result = judge(evidence, folder)
         if result.patch_path and source.adapter:
             export_patch(folder, result, source.adapter, evidence.shipped.run.manifest)
+        elif result.patch_path and source.patch:
+            write_atomic(result.patch_path, source.patch)
         write_outputs(folder, result, evidence)
         return result
 

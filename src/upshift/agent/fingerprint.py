@@ -36,6 +36,7 @@ def agent_files(folder: Path) -> Iterator[Path]:
 
 
 def _is_foreign(names: Collection[str], folders: Collection[str]) -> bool:
+    """Whether a folder with these files and folders is a virtual environment, or upshift's own output."""
     is_run = "manifest.json" in names and ("cases" in folders or "summary.json" in names)
     return is_run or not {"pyvenv.cfg", ".lock", "verdict.json", "COST_STOPPED.json"}.isdisjoint(names)
 
@@ -46,13 +47,13 @@ def hash_files(folder: Path, skip: Collection[Path], modules: Collection[str]) -
     imported = (getattr(sys.modules.get(name), "__file__", None) for name in modules)
     paths += [Path(name) for name in imported if isinstance(name, str) and is_users(name)]
     return {
-        Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix(): _hash(path)
+        Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix(): hash_file(path)
         for path in paths
         if path.is_file()
     }
 
 
-def _hash(path: Path) -> str:
+def hash_file(path: Path) -> str:
     if (size := path.stat().st_size) > MAX_INPUT_BYTES:
         return f"{size} bytes"
     return digest(path.read_bytes().removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n"))

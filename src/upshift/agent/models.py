@@ -1,12 +1,13 @@
 """`agent.json`, the tools and the cases, as they are written."""
 
+import json
 import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from upshift.checks import Check
-from upshift.files import check_name
+from upshift.files import MAX_INPUT_BYTES, check_name
 from upshift.jsontext import Json
 from upshift.redact import is_secret_name
 from upshift.setup import Endpoint, SystemRole
@@ -60,6 +61,46 @@ class CaptureOrigin(FileModel):
     framework: str | None = None
 
 
+def _word(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("holds a NUL character, which no program can be given; remove it")
+    return text
+
+
+def _argv(command: Any) -> Any:
+    if isinstance(command, str):
+        raise ValueError(f"no shell reads the command, so write it as a list of words: {json.dumps(command.split())}")
+    return command
+
+
+def _variables(env: dict[str, str]) -> dict[str, str]:
+    for name in env:
+        if not re.fullmatch(r"[^=\0]+", name):
+            raise ValueError(f"{name!r} cannot be the name of a variable; rename it")
+    return env
+
+
+Word = Annotated[str, AfterValidator(_word)]
+
+
+class RunnerBlock(FileModel):
+    """A program of your own that runs one case and reports what happened."""
+
+    kind: Annotated[Literal["command"], AnyCase] = "command"
+    command: Annotated[list[Word], Field(min_length=1), BeforeValidator(_argv)]
+    """The program and its arguments. No shell reads them."""
+    workdir: str = "."
+    """Where it runs: a folder inside the agent's."""
+    env: Annotated[dict[str, Word], AfterValidator(_variables)] = Field(default_factory=dict)
+    """Variables for it. {model}, {endpoint}, {case_id}, {rep} and {seed} are filled in, here and in `command`."""
+    timeout_s: float = Field(120, gt=0)
+    """How long one episode may take."""
+    max_output_bytes: int = Field(1 << 20, ge=1, le=MAX_INPUT_BYTES)
+    """The most that it may write to each of standard output and standard error."""
+    isolation: Annotated[Literal["workdir-copy", "in-place"], AnyCase] = "workdir-copy"
+    """Each episode gets a fresh copy of `workdir`, or, with --allow-in-place, the folder itself."""
+
+
 class AgentFile(FileModel):
     """agent.json"""
 
@@ -94,6 +135,7 @@ class AgentFile(FileModel):
     continuation: Annotated[Literal["fail", "repeat_last"], AnyCase] = "fail"
     """Past `recorded_turns`, `fail` is a harness error and `repeat_last` goes on."""
     capture: CaptureOrigin | None = None
+    runner: RunnerBlock | None = None
 
 
 class Function(FileModel):

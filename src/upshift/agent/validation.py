@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
+from upshift.agent.models import RunnerBlock, Script
 from upshift.checks import CHECK_TYPES
 from upshift.errors import InputError
 from upshift.jsontext import compact, dig
@@ -28,7 +29,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f" Did you mean {near!r}?" if near else ""
 
 
-def validated(adapter: TypeAdapter[T], raw: Any, path: Path) -> T:
+def validated(adapter: TypeAdapter[T], raw: Any, path: Path | str) -> T:
     try:
         return adapter.validate_python(raw)
     except ValidationError as error:
@@ -70,8 +71,11 @@ def _explain(found: ErrorDetails) -> str:
 
 
 def unknown_keys(model: BaseModel) -> Iterator[tuple[str, str | None]]:
-    """Each key that a model does not know, with the absent key that it may be a slip for."""
+    """Each key that a model or a block in it does not know, with the absent key that it may be a slip for."""
     absent = [name for name in type(model).model_fields if name not in model.model_fields_set]
     for key in model.model_extra or {}:
         if not key.startswith(("$", "_")):
             yield key, nearest(key, absent)
+    for name in type(model).model_fields:
+        if isinstance(block := getattr(model, name), (RunnerBlock, Script)):
+            yield from ((f"{name}.{key}", meant and f"{name}.{meant}") for key, meant in unknown_keys(block))

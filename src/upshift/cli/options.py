@@ -52,6 +52,13 @@ Price = Annotated[
 RetryErrored = Annotated[
     bool, typer.Option("--retry-errored", help="Run again the reps that were lost to an outage or a harness error.")
 ]
+AllowRunner = Annotated[bool, typer.Option("--allow-runner", help="Run the program that agent.json's runner names.")]
+AllowInPlace = Annotated[
+    bool, typer.Option("--allow-in-place", help="Let an in-place runner work in its own folder, and not in a copy.")
+]
+Patch = Annotated[
+    Path | None, typer.Option("--patch", metavar="FILE", help="Your own patch to a runner's code, to be tested.")
+]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 

@@ -23,6 +23,9 @@ def run(
     max_cost_usd: o.MaxCost = None,
     price: o.Price = None,
     retry_errored: o.RetryErrored = False,
+    allow_runner: o.AllowRunner = False,
+    allow_in_place: o.AllowInPlace = False,
+    patch: o.Patch = None,
     runs_root: o.RunsRoot = o.RUNS,
     quiet: o.Quiet = False,
     as_json: o.AsJson = False,
@@ -32,13 +35,15 @@ def run(
     from upshift.cli.output import print_json
     from upshift.cli.progress import Progress
     from upshift.report.runs import show_run
+    from upshift.runner.native.consent import RunnerFlags
     from upshift.runner.runner import Hosts, Options
     from upshift.runner.single import choose_cases, run_once
 
     session.load_env()
     options = Options(runs_root, n, None, flex, o.parse_ceiling(max_cost_usd), o.parse_prices(price), retry_errored)
+    flags = RunnerFlags(allow_runner, allow_in_place, patch, runs_root, flex)
     with Progress(quiet) as progress:
-        source = session.open_source(agent, endpoint, workers, progress)
+        source = session.open_source(agent, endpoint, workers, progress, flags)
         hosts = Hosts()
         target = hosts.target(session.provider_for(source, provider), session.model_for(source, model, "--model"))
         name = o.parse_name("--run-id", run_id or o.name_from(source.suite.name, target.model))

@@ -11,14 +11,16 @@ from typing import Any, TypeVar
 
 import dotenv
 
-from upshift.agent.adapter import load_adapter
+from upshift.agent.adapter import NativeAgent, load_adapter, load_agent
 from upshift.errors import InputError
 from upshift.files import read_text
+from upshift.runner.children import sigterm_as_ctrl_c
 from upshift.runner.loop import AdapterSource
+from upshift.runner.native.consent import RunnerFlags
+from upshift.runner.native.source import RunnerSource
 from upshift.runner.source import Source
 from upshift.runner.watcher import Watcher
 from upshift.setup import ENDPOINTS, Endpoint
-from upshift.wire import WIRES
 
 T = TypeVar("T")
 
@@ -38,26 +40,30 @@ def parse_endpoint(name: str | None) -> Endpoint | None:
     return found
 
 
-def open_source(agent: Path | None, endpoint: str | None, workers: int | None, watcher: Watcher) -> Source:
+def open_source(
+    agent: Path | None, endpoint: str | None, workers: int | None, watcher: Watcher, flags: RunnerFlags | None = None
+) -> Source:
+    """Without `flags`, only an adapter will do."""
     if agent is None:
         raise InputError("Name the agent's folder with --agent. `upshift init DIR` writes an example.")
-    adapter = load_adapter(agent, parse_endpoint(endpoint))
+    adapter = (load_agent if flags else load_adapter)(agent, parse_endpoint(endpoint))
     for warning in adapter.warnings:
         watcher.warn(warning)
     with contextlib.redirect_stdout(sys.stderr):
+        if isinstance(adapter, NativeAgent):
+            return RunnerSource(adapter, flags or RunnerFlags(), workers)
+        if flags and flags.patch:
+            raise InputError("--patch is for an agent with a runner. Edit this one's files, and use a new --tag.")
         return AdapterSource(adapter, workers)
 
 
 def provider_for(source: Source, named: str | None) -> str:
     """Without --provider, the endpoint decides."""
-    if named:
-        return named.lower()
-    assert source.adapter is not None
-    return WIRES[source.adapter.setup.endpoint].provider
+    return (named or source.provider).lower()
 
 
 def model_for(source: Source, named: str | None, flag: str) -> str:
-    model = (named or (source.adapter.config.model if source.adapter else None) or "").strip()
+    model = (named or source.model or "").strip()
     if not model:
         raise InputError(f'No model is named. Pass {flag}, or set "model" in agent.json.')
     return model
@@ -66,7 +72,7 @@ def model_for(source: Source, named: str | None, flag: str) -> str:
 def run_to_end(work: Coroutine[Any, Any, T]) -> T:
     """Run `work`, keeping what the user's code prints out of standard output."""
     try:
-        with contextlib.redirect_stdout(sys.stderr):
+        with contextlib.redirect_stdout(sys.stderr), sigterm_as_ctrl_c():
             return asyncio.run(work)
     except KeyboardInterrupt:
         print("\nInterrupted. Finished episodes are kept: the same command resumes.", file=sys.stderr)

@@ -41,6 +41,9 @@ def upgrade(
     max_cost_usd: o.MaxCost = None,
     price: o.Price = None,
     retry_errored: o.RetryErrored = False,
+    allow_runner: o.AllowRunner = False,
+    allow_in_place: o.AllowInPlace = False,
+    patch: o.Patch = None,
     runs_root: o.RunsRoot = o.RUNS,
     quiet: o.Quiet = False,
     as_json: o.AsJson = False,
@@ -55,13 +58,15 @@ def upgrade(
     from upshift.cli.progress import Progress
     from upshift.report.estimated import show_estimate
     from upshift.report.terminal import show_result
+    from upshift.runner.native.consent import RunnerFlags
     from upshift.runner.runner import Hosts, Options
     from upshift.verdict.estimate import estimate
 
     session.load_env()
     options = Options(runs_root, n, max_n, flex, o.parse_ceiling(max_cost_usd), o.parse_prices(price), retry_errored)
+    flags = RunnerFlags(allow_runner, allow_in_place, patch, runs_root, flex)
     with Progress(quiet) as progress:
-        source, hosts = session.open_source(agent, endpoint, workers, progress), Hosts()
+        source, hosts = session.open_source(agent, endpoint, workers, progress, flags), Hosts()
         planner = planning.Planner(source, hosts, options, progress)
         baseline = planner.baseline(provider, baseline_model, baseline_run)
         candidate = planner.candidate(baseline, candidate_provider or provider, candidate_model, candidate_base_url)

@@ -57,5 +57,9 @@ class Provider(ABC):
     async def send(self, call: Call) -> Response:
         """Make one attempt. Raise `ConnectionError` or `TimeoutError` if no reply came."""
 
+    def environment(self) -> dict[str, str]:
+        """The variables with which a native runner reaches this host. It inherits no others of the kind."""
+        return {}
+
     async def close(self) -> None:  # noqa: B027
         """Release connections."""

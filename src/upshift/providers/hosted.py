@@ -33,6 +33,7 @@ class HostedProvider(Provider):
     key_variables: ClassVar[tuple[str, ...]]
     headers_variable: ClassVar[str]
     account_headers: ClassVar[tuple[str, ...]] = ()
+    account_variables: ClassVar[tuple[str, ...]] = ()
     path_prefix: ClassVar[str] = ""
 
     def __init__(self, base_url: str | None = None) -> None:
@@ -76,6 +77,16 @@ class HostedProvider(Provider):
         withheld = [name for name in (*self.account_headers, *custom) if name.lower() != "authorization"]
         bearer = {"Authorization": f"Bearer {self._client.api_key}"}
         return dict.fromkeys(withheld, self._sdk.omit) | bearer | dict(call.headers)
+
+    def environment(self) -> dict[str, str]:
+        inherited = (self.url_variable, *self.key_variables, self.headers_variable, *self.account_variables)
+        found = {name: _variable(name) for name in inherited if self._at_home and _variable(name)}
+        if self.base_url != (found.get(self.url_variable) or self.official_url) or not self._at_home:
+            found[self.url_variable] = str(self.base_url)
+        if self.key_variable == CANDIDATE_KEY_VARIABLE and (self._key or not self._at_home):
+            found = {name: value for name, value in found.items() if name not in self.key_variables}
+            found[self.key_variables[0]] = self._key or _NO_KEY
+        return found
 
     async def send(self, call: Call) -> Response:
         if self._client is None:

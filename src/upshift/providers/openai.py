@@ -15,6 +15,7 @@ class OpenAIProvider(HostedProvider):
     key_variables = ("OPENAI_API_KEY",)
     headers_variable = "OPENAI_CUSTOM_HEADERS"
     account_headers = ("OpenAI-Organization", "OpenAI-Project")
+    account_variables = ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID")
 
     def _connect(self, key: str, root: str, http_client: httpx2.AsyncClient) -> tuple[Any, Any]:
         import openai

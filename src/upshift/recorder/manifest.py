@@ -66,6 +66,8 @@ class Manifest(BaseModel):
     """From `--price`: dollars per million input and output tokens."""
     edits: list[Edit] = []
     """The repairs in force."""
+    patch: str | None = None
+    """The start of the SHA-256 of the user's own patch, if the run was made with one."""
     patch_root: str = "."
     """The agent's folder, as a patch names it."""
     setup: Setup | None = None
@@ -81,6 +83,7 @@ class Manifest(BaseModel):
         ]
         changes += self.suite.changes_from(old.suite)
         changes += setup_changes(self.setup, old.setup)
+        changes += ["the patch"] * (self.patch != old.patch)
         return changes + ["the repairs"] * (self.edits != old.edits)
 
 

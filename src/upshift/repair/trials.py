@@ -31,8 +31,8 @@ class Trials:
             return self._baseline
         assert self._baseline is not None
         if stage == "final":
-            return self._open(f"{self.tag}-final.baseline", self._baseline, (), "final.baseline")
-        return self._open(first_run_ids(self.tag)[0], self._baseline, (), "")
+            return self._open(f"{self.tag}-final.baseline", self._baseline, (), "final.baseline", patched=False)
+        return self._open(first_run_ids(self.tag)[0], self._baseline, (), "", patched=False)
 
     def run(self, stack: Stack, stage: Stage) -> Run:
         if not stack and stage in ("probe", "verify") and self._baseline is not None:
@@ -40,11 +40,13 @@ class Trials:
         name = "final" if stage == "final" else f"{stage}.{digest([repair.id for repair in stack])[:8]}"
         return self._open(f"{self.tag}-{name}", self.target, stack, name)
 
-    def _open(self, run_id: str, target: Target, stack: Stack, draw: str) -> Run:
+    def _open(self, run_id: str, target: Target, stack: Stack, draw: str, *, patched: bool = True) -> Run:
         key = run_id, draw
         if key not in self._runs:
             recorded = self._baseline.id if isinstance(self._baseline, Run) else None
-            self._runs[key] = self.runner.open(run_id, target, edits_of(stack), draw=draw, baseline_run=recorded)
+            self._runs[key] = self.runner.open(
+                run_id, target, edits_of(stack), patched=patched, draw=draw, baseline_run=recorded
+            )
         return self._runs[key]
 
     def outcomes(self) -> tuple[Outcomes, Outcomes]:

@@ -44,7 +44,7 @@ class Budget:
     def _check(self, model: str, ceiling: float) -> None:
         spent = self.bill.known_usd
         if self.bill.calls_without_usage:
-            reason = "The host sent a reply without token usage, so the ceiling cannot be kept. Drop --max-cost-usd"
+            reason = "A reply came without token usage, so the ceiling cannot be kept. Drop --max-cost-usd"
         elif spent >= ceiling or spent + self._dearest.get(model, 0.0) > ceiling:
             reason = f"Stopped at {dollars(spent)} of the {dollars(ceiling)} ceiling. Raise --max-cost-usd"
         else:
@@ -52,10 +52,10 @@ class Budget:
         message = f"{reason} and run the same command: finished episodes are kept."
         raise CostCeilingReached(message, spent_usd=spent, ceiling_usd=ceiling)
 
-    def settle(self, model: str, turn: Turn | None) -> None:
-        """End a reservation, with the call's turn if a reply came."""
+    def settle(self, model: str, *turns: Turn | None) -> None:
+        """End a reservation, with the call's turn if a reply came. A runner reserves for a whole episode's turns."""
         self._in_flight.remove(model)
-        price = self.bill.add(turn, self.prices) if turn else None
-        if turn and turn.usage and price is not None:
-            self._dearest[model] = max(price, self._dearest.get(model, 0.0))
+        charged = [(turn.usage, self.bill.add(turn, self.prices)) for turn in turns if turn]
+        if prices := [price for usage, price in charged if usage and price is not None]:
+            self._dearest[model] = max(sum(prices), self._dearest.get(model, 0.0))
         self._settled.set()

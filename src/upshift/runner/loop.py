@@ -15,7 +15,7 @@ from upshift.runner.sidecar import Sidecar
 from upshift.runner.source import Job, Source, Workshop, for_each
 from upshift.runner.tools import Tools
 from upshift.setup import Setup
-from upshift.wire import Reply
+from upshift.wire import WIRES, Reply
 from upshift.words import clip
 
 DEFAULT_WORKERS = 8
@@ -27,6 +27,7 @@ class AdapterSource(Source):
 
     def __init__(self, adapter: Adapter, workers: int | None) -> None:
         self.adapter = adapter
+        self.model, self.provider = adapter.config.model, WIRES[adapter.setup.endpoint].provider
         self._config = adapter.config
         self._workers = workers or DEFAULT_WORKERS
         self._backend = load_backend(adapter)

@@ -11,6 +11,7 @@ from typing import Any
 from upshift.edits import Edit
 from upshift.episode import Ending, Episode
 from upshift.errors import InputError, Outage, StorageError
+from upshift.jsontext import digest
 from upshift.providers import Provider
 from upshift.providers.registry import provider_class
 from upshift.recorder.manifest import Manifest, Target
@@ -79,7 +80,9 @@ class Runner:
         if options.flex and not any(provider.has_flex for provider in self._providers.values()):
             raise InputError("--flex is OpenAI's cheaper tier, and no model here is on that provider. Drop --flex.")
 
-    def open(self, run_id: str, target: Target, edits: Sequence[Edit] = (), **fields: Any) -> Run:
+    def open(
+        self, run_id: str, target: Target, edits: Sequence[Edit] = (), *, patched: bool = True, **fields: Any
+    ) -> Run:
         """The run of this id, new or resumed. `fields` go into its manifest."""
         setup = self.source.setup_for(self._providers[target].endpoints, edits)
         run = self.store.open(
@@ -91,6 +94,7 @@ class Runner:
                 max_n=self.options.max_n,
                 prices=dict(self.options.prices),
                 edits=list(edits),
+                patch=digest(self.source.patch) if patched and self.source.patch else None,
                 patch_root=self.patch_root,
                 setup=setup,
                 suite=self.source.suite,

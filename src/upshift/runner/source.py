@@ -56,6 +56,11 @@ class Source(ABC):
     """The files that a patch changes, where there are such."""
     repairable: bool = True
     """Whether edits can be applied to what this source runs."""
+    patch: bytes | None = None
+    """The user's own patch, with which every run but a baseline is made."""
+    model: str | None = None
+    provider: str = "openai"
+    """Those to use when no flag names one."""
     endpoint: str | None = None
     """The endpoint that the user's own code was seen to call."""
 

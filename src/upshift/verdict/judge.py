@@ -26,6 +26,7 @@ def judge(evidence: Evidence, folder: Path) -> Result:
     breaks = _breaks(verdict, evidence)
     still_broken = breaks_of([patched]) if patched and verdict is not Verdict.SAFE_WITH_PATCH else []
     verified_at = runner.source.verified_at(shipped.run.manifest.edits)
+    has_patch = (patched and runner.source.adapter) or (runner.source.patch and verdict is Verdict.SAFE_WITH_PATCH)
     result = Result(
         verdict=verdict,
         reasons=[
@@ -60,7 +61,7 @@ def judge(evidence: Evidence, folder: Path) -> Result:
         candidate_footprint=shipped.drift.candidate,
         accepted_patches=list(_accepted(evidence)),
         attempts=evidence.ledger.attempts if evidence.outcome else [],
-        patch_path=str(folder / PATCH_FILE) if patched and runner.source.adapter else None,
+        patch_path=str(folder / PATCH_FILE) if has_patch else None,
         patch_is_partial=patched is not None and verdict is not Verdict.SAFE_WITH_PATCH,
         limits=list(limits_of(verdict, evidence)),
         reach=reach_of(shipped),

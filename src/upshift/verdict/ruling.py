@@ -21,7 +21,8 @@ def verdict_of(evidence: Evidence) -> Verdict:
     if unpatched.decision.baseline_broken:
         return Verdict.BASELINE_BROKEN
     if not unpatched.needs_repair:
-        return Verdict.SAFE if unpatched.decision.safe else Verdict.INCONCLUSIVE
+        safe = Verdict.SAFE_WITH_PATCH if unpatched.run.manifest.patch else Verdict.SAFE
+        return safe if unpatched.decision.safe else Verdict.INCONCLUSIVE
     if final is None or evidence.shipped.needs_repair:
         return Verdict.STAY_PINNED
     if final.kept:
@@ -31,12 +32,14 @@ def verdict_of(evidence: Evidence) -> Verdict:
 
 def reasons_for(verdict: Verdict, evidence: Evidence) -> Iterator[str]:
     unpatched = evidence.unpatched
-    cases = unpatched.decision.cases
+    cases, own_patch = unpatched.decision.cases, unpatched.run.manifest.patch
+    if own_patch:
+        yield f"The candidate ran with your patch ({own_patch}), and was compared with the baseline as it is."
     if not cases:
         yield "The suite has no cases, so nothing was tested."
     elif verdict is Verdict.BASELINE_BROKEN:
         yield f"The baseline passed none of {plural(len(cases), 'case')}, so there is nothing to compare with."
-    elif verdict is Verdict.SAFE:
+    elif verdict is Verdict.SAFE or (own_patch and verdict is Verdict.SAFE_WITH_PATCH):
         yield f"No regression in {plural(len(cases), 'case')}: {_pass_rates(unpatched)}."
     elif evidence.outage:
         yield from _harm(unpatched)
@@ -72,7 +75,10 @@ def _harm(side: Side) -> Iterator[str]:
 def _what_repair_did(verdict: Verdict, evidence: Evidence) -> Iterator[str]:
     outcome, patched, ledger = evidence.outcome, evidence.patched, evidence.ledger
     if outcome is None:
-        yield "Repair was turned off." if evidence.trials.runner.source.repairable else "A runner gets no repairs."
+        if evidence.trials.runner.source.repairable:
+            yield "Repair was turned off."
+        elif not evidence.unpatched.run.manifest.patch:
+            yield "A runner gets no repairs. To test one of your own, pass --patch FILE and a new --tag."
         return
     repairs = plural(len(outcome.stack), "repair")
     if verdict is Verdict.SAFE_WITH_PATCH:
@@ -120,7 +126,7 @@ def missing_reps(side: Side) -> Iterator[str]:
         where = listing(dict.fromkeys(case for _, case, _ in reps), 3)
         yield (
             f"{plural(len(reps), 'episode')} of {where} {'was' if len(reps) == 1 else 'were'} lost to "
-            f"{_LOST_TO[ending]}, which is not the model's fault. The first: {clip(problem or '', 900)}"
+            f"{_LOST_TO[ending]}, which is not the model's fault. The first: {clip(problem or '', 1000)}"
         )
     if side.trials.rule.recorded and (absent := [c for c in side.decision.cases if c not in side.baseline.endings]):
         yield f"The recorded baseline has no reps of {listing(absent)}."

@@ -33,6 +33,8 @@ def _move(result: Result, evidence: Evidence) -> Iterator[Step]:
             text="Prove that the patch is what was tested:", command=shlex.join(["upshift", "verify-patch", *verify])
         )
         yield Step(text="Apply it, and make the same changes in your application:", command=_apply(result, evidence))
+    elif result.patch_path:
+        yield Step(text=f"Apply your patch. {result.patch_path} is the copy that was tested.")
     source, baseline = evidence.trials.runner.source, evidence.unpatched.baseline
     if result.accepted_patches and (confirm := source.confirmation(result.tag, baseline, run.manifest.target)):
         yield Step(

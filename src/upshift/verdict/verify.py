@@ -1,7 +1,6 @@
 """Proof that an exported patch is the thing that was tested."""
 
 import os
-import re
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from upshift.recorder.manifest import setup_changes
 from upshift.recorder.run import Run
 from upshift.redact import environment_secrets, scrub
 from upshift.runner.conversation import Conversation
+from upshift.runner.gitapply import DoesNotApply, git_apply, touched_by
 from upshift.runner.loop import LOOP_SETTINGS
 from upshift.verdict.patch import copy_agent
 from upshift.words import clip, listing
@@ -65,26 +65,16 @@ def _apply(patch: Path, root: Path, copy: Path, editable: list[str]) -> list[str
     if not patch.is_file():
         raise InputError(f"{patch}: no such file. Pass the upgrade.patch that `upshift upgrade` wrote.")
     try:
-        import git
-    except ImportError:
-        raise InputError("verify-patch applies the patch with git, which is not on the PATH. Install git.") from None
-    command, file = git.Git(root), str(patch.resolve())
-    command.update_environment(
-        GIT_CEILING_DIRECTORIES=str(root.parent), GIT_CONFIG_GLOBAL=os.devnull, GIT_CONFIG_NOSYSTEM="1"
-    )
-    try:
-        listed = [entry.split("\t", 2)[-1] for entry in command.apply("--numstat", "-z", file).split("\0") if entry]
-        touched = [Path(os.path.relpath(root / name, copy)).as_posix() for name in listed]
+        touched = [Path(os.path.relpath(root / name, copy)).as_posix() for name in touched_by(root, patch)]
         if foreign := [name for name in touched if name not in editable]:
             raise InputError(
                 f"{patch}: touches {listing(foreign)}. A patch may change only {listing(editable)}: "
                 "the backend and the cases are the measure."
             )
-        if summary := command.apply("--summary", file).strip():
+        if summary := git_apply(root, patch, "--summary").strip():
             raise InputError(f"{patch}: does more than edit lines ({clip(summary)}). Export it again.")
-        command.apply("--whitespace=nowarn", file)
-    except git.GitCommandError as error:
-        said = clip(re.sub(r"^\s*stderr: '|'$|error: ", "", str(error.stderr)), 200)
+        git_apply(root, patch)
+    except DoesNotApply as said:
         raise InputError(
             f"{patch}: git cannot apply it ({said}). --agent must be the agent before the patch."
         ) from None
