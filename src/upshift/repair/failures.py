@@ -60,7 +60,8 @@ def failures(baseline: Run, run: Run, decision: Decision, cases: Sequence[str]) 
             if not found[key].main_cases:
                 found[key].example = examples[key]
             found[key].main_cases.append(case)
-            found[key].how_only &= all(map(_fails_only_on_how, failing))
+            real = run.manifest.suite.scope != "request_contract"  # Replayed tools leave no outcome to check.
+            found[key].how_only &= real and all(map(_fails_only_on_how, failing))
     return sorted(found.values(), key=lambda failure: (-len(failure.main_cases), -len(failure.cases)))
 
 
