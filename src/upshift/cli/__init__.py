@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from upshift import __version__
-from upshift.cli import adapt, capture, cost, diff, drift, init, probe, report, run, upgrade, verify_patch
+from upshift.cli import adapt, capture, cost, diff, drift, init, probe, report, run, show, upgrade, verify_patch
 from upshift.errors import UpshiftError
 
 app = typer.Typer(
@@ -41,6 +41,7 @@ app.command()(capture.capture)
 app.command()(adapt.adapt)
 app.command()(run.run)
 app.command()(report.report)
+app.command()(show.show)
 app.command()(diff.diff)
 app.command()(drift.drift)
 app.command()(verify_patch.verify_patch)

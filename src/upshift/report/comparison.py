@@ -4,14 +4,14 @@ from collections import Counter
 
 from upshift.differ.comparison import Comparison, Score
 from upshift.report.screen import Screen, text
+from upshift.report.status import interval
 from upshift.words import listing, origin, plural
 
 _STYLES = {"regressed": "red", "flaky": "yellow", "improved": "green", "stable-fail": "dim", "stable-pass": ""}
 
 
 def _score(score: Score) -> str:
-    low, high = score.interval
-    return f"{score} ({low * 100:.0f}-{high:.0%})"
+    return f"{score} ({interval(score)})"
 
 
 def show_diff(comparison: Comparison) -> None:

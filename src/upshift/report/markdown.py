@@ -2,81 +2,126 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from upshift.differ.drift.finding import Finding
+from upshift.report import outline
 from upshift.report.drift import footprint_sentence, p_text
-from upshift.report.outline import Item, Section, effort, headline, sections, subject
+from upshift.report.outline import Item, Section
+from upshift.report.status import mean_rate, most_pressing_first
 from upshift.verdict.result import Result
-from upshift.words import clip, inert, listing
+from upshift.words import clip, inert, listing, plural
 
-MOST_ITEMS = 12
-MOST_ROWS = 20
-LONGEST_LINE = 1000
+MOST_BYTES = 30_000
+"""Under half of what GitHub takes in a comment."""
 
-_MARKUP = re.compile(r"[\\`*\[\]<>|~&$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d)[.)](?= )")
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=#]|(?<=\d)[.)](?= )")
 _AUTOLINK = re.compile(r"[@#](?=\w)|:(?=//)|(?<=\bwww)\.")
 """A comment would notify a person, or link to an issue or a site. A word joiner prevents that."""
 
 
-def escape(text: str) -> str:
-    """One line that renders as it reads."""
-    return _AUTOLINK.sub("\\g<0>\u2060", _MARKUP.sub(r"\\\g<0>", inert(clip(text, LONGEST_LINE))))
+def _escape(text: str) -> str:
+    return _AUTOLINK.sub("\\g<0>\u2060", _MARKUP.sub(r"\\\g<0>", text))
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max(least, max(map(len, re.findall("`+", text)), default=0) + 1)
 
 
 def _code(text: str) -> str:
-    line = inert(" ".join(text.splitlines()))
-    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
-    return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"
+    line = inert(text).replace("\n", " ")
+    return f"{_fence(line, 1)} {line} {_fence(line, 1)}" if "`" in line else f"`{line or ' '}`"
 
 
-def render_markdown(result: Result) -> str:
-    blocks = [f"# {headline(result)}", escape(subject(result)), *map(escape, result.reasons)]
-    drift = result.whole_drift
-    if drift.findings:
-        blocks += _section(Section("What changed in behaviour", [_finding(found) for found in drift.findings], True))
-    blocks += [escape(sentence) for sentence in (*drift.notes, footprint_sentence(drift)) if sentence]
-    for section in sections(result):
-        blocks += _section(section)
-    blocks += _cases(result)
-    return "\n\n".join([*blocks, escape(f"{effort(result)}.")]) + "\n"
+def _folded(title: str, body: str) -> str:
+    return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
+
+
+def render_markdown(result: Result, patch: str) -> str:
+    """With as much detail as fits."""
+    for items, width in ((12, 1000), (6, 400), (3, 200), (1, 60)):
+        text = "\n\n".join(_Comment(result, patch, items, width).blocks()) + "\n"
+        if len(text.encode()) <= MOST_BYTES:
+            break
+    return text
+
+
+@dataclass(frozen=True)
+class _Comment:
+    result: Result
+    patch: str
+    most_items: int
+    width: int
+
+    def blocks(self) -> Iterator[str]:
+        result = self.result
+        yield f"## {outline.headline(result)}"
+        yield self._prose(outline.subject(result))
+        yield from map(self._prose, result.reasons[: self.most_items + 2])
+        yield self._rates()
+        yield from self._section(Section("What changed in behaviour", list(map(_finding, result.drift)), numbered=True))
+        notes = (*result.drift_notes[: self.most_items], footprint_sentence(result.whole_drift))
+        yield from map(self._prose, filter(None, notes))
+        for section in (*outline.findings(result), outline.limits(result), outline.next_steps(result)):
+            yield from self._section(section)
+        yield from self._cases()
+        if self.patch and len(self.patch) <= 8 * self.width:
+            fence = _fence(self.patch, 3)
+            yield _folded("The patch", f"{fence}diff\n{inert(self.patch).rstrip()}\n{fence}")
+        yield f"{_escape(outline.effort(result))}. Every case and transcript is in `{outline.PAGE_FILE}`."
+
+    def _prose(self, text: str) -> str:
+        """One line that renders as it reads."""
+        pieces = outline.code_spans(inert(clip(text, self.width)))
+        return "".join(_code(piece) if is_code else _escape(piece) for piece, is_code in pieces)
+
+    def _section(self, section: Section) -> Iterator[str]:
+        lines = []
+        for number, item in enumerate(section.items[: self.most_items], 1):
+            bullet = f"{number}. " if section.numbered else "- "
+            command = f" {_code(item.command)}" * (0 < len(item.command) <= 4 * self.width)
+            lines.append(bullet + self._prose(item.text) + command)
+            below = [f"{self._prose(label)}: {_code(clip(words, self.width))}" for label, words in item.quotes]
+            lines += [f"{' ' * len(bullet)}- {line}" for line in (*below, *map(self._prose, item.details[:4]))]
+        if lines:
+            yield f"### {section.title}"
+            yield "\n".join(lines)
+        if len(section.items) > self.most_items:
+            yield f"And {len(section.items) - self.most_items:,} more."
+
+    def _rates(self) -> str:
+        first, last = self.result.comparison, self.result.patched_comparison
+        rows = [
+            [title, mean_rate([row.baseline for row in one.cases]), mean_rate([row.candidate for row in one.cases])]
+            for title, one in (("without a patch" if last else "all cases", first), ("with the patch", last))
+            if one
+        ]
+        return _table(["mean pass rate", "baseline", "candidate"], rows)
+
+    def _cases(self) -> Iterator[str]:
+        cases = [case for case in most_pressing_first(self.result) if case.status != "stable-pass"]
+        rows = [
+            [
+                _escape(case.id),
+                case.status,
+                str(case.unpatched.baseline),
+                str(case.unpatched.candidate),
+                f"{case.unpatched.p_value:.2g}",
+                *([str(case.patched.candidate)] if case.patched else []),
+            ]
+            for case in cases[: 4 * self.most_items]
+        ]
+        header = ["case", "status", "baseline", "candidate", "p", *["patched"] * bool(self.result.patched_comparison)]
+        if rows:
+            more = f"\n\nAnd {len(cases) - len(rows):,} more." * (len(cases) > len(rows))
+            yield _folded(f"{plural(len(cases), 'case')} to look at", _table(header, rows) + more)
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows))
 
 
 def _finding(found: Finding) -> Item:
-    examples = [
-        f"{side}: {text}"
-        for side, text in (("Before", found.baseline_example), ("After", found.candidate_example))
-        if text
-    ]
-    where = f"{found.feature}; {p_text(found.p_value)}; strongest in {listing(found.cases[:3])}"
-    return Item(found.sentence, [*examples, where, *filter(None, [found.advice])])
-
-
-def _section(section: Section) -> Iterator[str]:
-    yield f"## {section.title}"
-    lines = []
-    for number, item in enumerate(section.items[:MOST_ITEMS], 1):
-        bullet = f"{number}. " if section.numbered else "- "
-        lines.append(bullet + escape(item.text) + (f" {_code(item.command)}" if item.command else ""))
-        lines += [f"{' ' * len(bullet)}- {escape(detail)}" for detail in item.details[:4]]
-    yield "\n".join(lines)
-    if len(section.items) > MOST_ITEMS:
-        yield f"And {len(section.items) - MOST_ITEMS} more, in report.html."
-
-
-def _cases(result: Result) -> Iterator[str]:
-    """The cases that need a look, those still broken first."""
-    patched = {row.case_id: row for row in result.patched_comparison.cases} if result.patched_comparison else {}
-    open_ = {*result.unrestored, *result.broken_by_patch_cases}
-    rows = [row for row in result.comparison.cases if row.case_id in open_ or not row.label.startswith("stable")]
-    if not rows:
-        return
-    rows.sort(key=lambda row: (row.case_id not in open_, row.label != "regressed"))
-    table = [["case", "label", "baseline", "candidate", "p", *["patched"] * bool(patched)]]
-    table.append(["---"] * len(table[0]))
-    for row in rows[:MOST_ROWS]:
-        table.append([escape(row.case_id), row.label, str(row.baseline), str(row.candidate), f"{row.p_value:.2g}"])
-        table[-1] += [str(patched[row.case_id].candidate)] if patched else []
-    yield "## Cases"
-    yield "\n".join(f"| {' | '.join(cells)} |" for cells in table)
-    if len(rows) > MOST_ROWS:
-        yield f"And {len(rows) - MOST_ROWS:,} more, in report.html."
+    examples = [("Before", found.baseline_example), ("After", found.candidate_example)]
+    where = f"`{found.feature}`; {p_text(found.p_value)}; strongest in {listing(found.cases[:3])}"
+    return Item(found.sentence, [where, *filter(None, [found.advice])], quotes=[pair for pair in examples if pair[1]])

@@ -1,10 +1,17 @@
 """A result as sections of plain text, which the terminal, Markdown and HTML each set in their own way."""
 
+import re
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from upshift.verdict.result import AcceptedPatch, Break, Result, Verdict
 from upshift.words import dollars, listing, plural
+
+PAGE_FILE = "report.html"
+
+_CODE = re.compile(r"(?<![`\w])`([^`\s](?:[^`\n]*[^`\s])?)`(?![`\w])")
 
 
 @dataclass(frozen=True)
@@ -12,6 +19,8 @@ class Item:
     text: str
     details: Sequence[str] = ()
     command: str = ""
+    quotes: Sequence[tuple[str, str]] = ()
+    """Each a label, and words of a model or its host, which are shown exactly."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +28,11 @@ class Section:
     title: str
     items: list[Item] = field(default_factory=list)
     numbered: bool = False
+
+
+def code_spans(sentence: str) -> list[tuple[str, bool]]:
+    """One of upshift's own sentences in pieces, each with whether it stood in backticks."""
+    return [(piece, index % 2 == 1) for index, piece in enumerate(_CODE.split(sentence)) if piece]
 
 
 def headline(result: Result) -> str:
@@ -34,30 +48,50 @@ def effort(result: Result) -> str:
     return f"{plural(result.episodes, 'episode')}, cost {dollars(result.cost_usd)}"
 
 
-def sections(result: Result) -> list[Section]:
-    """What follows the verdict, its reasons and the drift. Empty sections are left out."""
-    broke = {Verdict.BASELINE_BROKEN: "Why the baseline fails"}.get(result.verdict, "What broke")
+def show_command(result: Result, root: Path, case: str) -> str:
+    return shlex.join(["upshift", "show", result.tag, case, *["--runs-root", str(root)] * (root != Path("runs"))])
+
+
+def break_groups(result: Result) -> dict[str, list[Break]]:
+    """By title. A break that the patch leaves just as it was is told once, among those that remain."""
+    remaining = [(found.summary, found.cases) for found in result.still_broken]
+    past = [found for found in result.breaks if (found.summary, found.cases) not in remaining]
+    first = (result.comparison.baseline_run_id, result.comparison.candidate_run_id)
+    title = "Why the baseline fails" if result.verdict is Verdict.BASELINE_BROKEN else "What broke"
+    groups = {
+        title: [found for found in past if found.run_id in first],
+        "Behind that": [found for found in past if found.run_id not in first],
+        "Still broken with the patch": result.still_broken,
+    }
+    return {title: group for title, group in groups.items() if group}
+
+
+def break_item(found: Break) -> Item:
+    how = " The checks on the outcome still pass." * found.how_only
+    where = listing(found.cases, 2) if len(found.cases) <= 3 else plural(len(found.cases), "case")
+    diagnosis = [found.diagnosis] if found.diagnosis else []
+    return Item(f"{found.summary}, in {where}.{how}", diagnosis, quotes=[(found.example_case, found.example)])
+
+
+def findings(result: Result) -> list[Section]:
+    """What broke and what was done about it. Empty sections are left out."""
     fixed = "The partial patch" if result.patch_is_partial else "What fixed it"
     tried = [a for a in result.attempts if a.status != "kept" and result.verdict is not Verdict.SAFE_WITH_PATCH]
     found = [
-        Section(broke, [_break(entry) for entry in result.breaks]),
+        *(Section(title, [break_item(entry) for entry in group]) for title, group in break_groups(result).items()),
         Section(fixed, [_repair(repair) for repair in result.accepted_patches], numbered=True),
-        Section("Still broken with it", [_break(entry) for entry in result.still_broken]),
         Section("Tried", [Item(attempt.description, [f"{attempt.status}: {attempt.why}"]) for attempt in tried]),
         Section("Other cases", list(_other_cases(result))),
-        Section("Limits", [Item(limit) for limit in result.limits]),
-        Section("Next", [Item(step.text, command=step.command) for step in result.next_steps], numbered=True),
     ]
     return [section for section in found if section.items]
 
 
-def _break(found: Break) -> Item:
-    how = " The checks on the outcome still pass." * found.how_only
-    where = listing(found.cases, 2) if len(found.cases) <= 3 else plural(len(found.cases), "case")
-    return Item(
-        f"{found.summary}, in {where}.{how}",
-        [*filter(None, (f"{found.example_case}: {found.example}", found.diagnosis))],
-    )
+def limits(result: Result) -> Section:
+    return Section("Limits", [Item(limit) for limit in result.limits])
+
+
+def next_steps(result: Result) -> Section:
+    return Section("Next", [Item(step.text, command=step.command) for step in result.next_steps], numbered=True)
 
 
 def _repair(repair: AcceptedPatch) -> Item:

@@ -1,6 +1,7 @@
 """The terminal. Whatever is printed through here stays text: it is never markup or a control sequence."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 
 from rich.console import Console
 from rich.padding import Padding
@@ -8,6 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from upshift.words import inert
+
+_GUTTER = " │ "
 
 
 def text(content: str, style: str = "") -> Text:
@@ -35,6 +38,29 @@ class Screen:
     def command(self, command: str, indent: int = 4) -> None:
         """Never wrapped, so that it can be copied."""
         self.console.print(text(" " * indent + command, "cyan"), soft_wrap=True)
+
+    def rule(self, title: str = "", style: str = "dim", stroke: str = "─") -> None:
+        lead = f"{stroke * 2} {title} " if title else ""
+        self.console.print(text(lead.ljust(self._page_width, stroke), style), soft_wrap=True)
+
+    def columns(self, *columns: Sequence[tuple[str, Text]]) -> None:
+        """Columns of one width, side by side. Each is a list of paragraphs, each of which hangs from a label."""
+        width = (self._page_width + len(_GUTTER)) // len(columns) - len(_GUTTER)
+        wrapped = [[line for label, body in column for line in self._hang(label, body, width)] for column in columns]
+        for cells in zip_longest(*wrapped, fillvalue=Text()):
+            padded = (cell + " " * (width - cell.cell_len) for cell in cells)
+            line = Text.assemble(*(part for cell in padded for part in ((_GUTTER, "dim"), cell)))[len(_GUTTER) :]
+            line.rstrip()
+            self.console.print(line, soft_wrap=True)
+
+    @property
+    def _page_width(self) -> int:
+        return min(max(self.console.width, 40), 160)
+
+    def _hang(self, label: str, body: Text, width: int) -> Iterator[Text]:
+        for number, line in enumerate(body.wrap(self.console, width - len(label), overflow="fold", tab_size=4)):
+            line.rstrip()
+            yield Text.assemble((" " * len(label) if number else label, "dim"), line)
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[str | Text]], right: Sequence[int] = ()) -> None:
         table = Table(box=None, pad_edge=False, header_style="dim")

@@ -1,39 +1,70 @@
-"""A result, in a terminal."""
+"""A result, in a terminal. The page has the rest."""
 
 from pathlib import Path
 
-from upshift.report.drift import show_drift
-from upshift.report.outline import Section, effort, headline, sections, subject
+from upshift.differ.drift.finding import Finding
+from upshift.report import outline
+from upshift.report.drift import footprint_sentence
+from upshift.report.outline import Section
 from upshift.report.screen import Screen
 from upshift.verdict.result import Result
 
 MOST_ITEMS = 8
+MOST_DRIFT = 5
 
 
 def show_result(result: Result, folder: Path) -> None:
     screen = Screen()
     style = {0: "bold green", 1: "bold red"}.get(result.verdict.exit_code, "bold yellow")
     screen.line()
-    screen.line(headline(result), style)
-    screen.line(subject(result), "dim")
+    screen.line(outline.headline(result), style)
+    screen.line(outline.subject(result), "dim")
     for reason in result.reasons:
         screen.line(reason, indent=2)
-    show_drift(screen, result.whole_drift)
-    for section in sections(result):
-        show_section(screen, section)
+    _show_drift(screen, result)
+    for section in outline.findings(result):
+        show_section(screen, section, None if section.numbered else MOST_ITEMS)
+    show_section(screen, outline.limits(result), style="dim")
+    show_section(screen, outline.next_steps(result))
     screen.line()
-    screen.line(f"{headline(result)}. {effort(result)}. Reports: {folder}/", style)
+    screen.line(f"{outline.headline(result)}. {outline.effort(result)}.", style)
+    screen.line(f"Every case and transcript: {folder / outline.PAGE_FILE}")
 
 
-def show_section(screen: Screen, section: Section) -> None:
-    screen.heading(section.title)
-    shown = section.items if section.numbered or section.title == "Limits" else section.items[:MOST_ITEMS]
+def _show_drift(screen: Screen, result: Result) -> None:
+    """Where cases fail, much of the drift is their echo, so it gets a sentence each and no examples."""
+    if result.drift:
+        screen.heading("What changed in behaviour" + ", with the patch" * bool(result.patched_comparison))
+    is_the_news = not (result.unrestored or result.broken_by_patch_cases)
+    for number, finding in enumerate(result.drift[:MOST_DRIFT], 1):
+        screen.line(finding.sentence, "yellow", indent=2, bullet=f"{number}. ")
+        if is_the_news:
+            _show_examples(screen, finding)
+    _show_rest(screen, len(result.drift) - MOST_DRIFT)
+    for sentence in filter(None, (*result.drift_notes, footprint_sentence(result.whole_drift))):
+        screen.line(sentence, indent=2)
+
+
+def _show_examples(screen: Screen, finding: Finding) -> None:
+    for label, example in (("before", finding.baseline_example), ("after", finding.candidate_example)):
+        if example:
+            screen.line(example, "dim", indent=5, bullet=label.ljust(8))
+
+
+def show_section(screen: Screen, section: Section, most: int | None = None, style: str = "") -> None:
+    if section.items:
+        screen.heading(section.title)
+    shown = section.items[:most]
     for number, item in enumerate(shown, 1):
         bullet = f"{number}. " if section.numbered else "- "
-        screen.line(item.text, indent=2, bullet=bullet)
-        for detail in item.details:
+        screen.line(item.text, style, indent=2, bullet=bullet)
+        for detail in (*(f"{label}: {words}" for label, words in item.quotes), *item.details):
             screen.line(detail, "dim", indent=2 + len(bullet))
         if item.command:
             screen.command(item.command, indent=2 + len(bullet))
-    if more := len(section.items) - len(shown):
-        screen.line(f"and {more} more, in report.html", "dim", indent=4)
+    _show_rest(screen, len(section.items) - len(shown))
+
+
+def _show_rest(screen: Screen, count: int) -> None:
+    if count > 0:
+        screen.line(f"and {count:,} more, in {outline.PAGE_FILE}", "dim", indent=4)

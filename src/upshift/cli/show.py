@@ -1,0 +1,51 @@
+"""upshift show"""
+
+from typing import Annotated
+
+import typer
+
+from upshift.cli import options as o
+from upshift.errors import InputError
+
+
+def show(
+    tag: Annotated[str, typer.Argument(metavar="TAG", help="The upgrade's tag.")],
+    case_id: Annotated[str, typer.Argument(metavar="CASE", help="A case's id.")],
+    rep: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Show this rep. [default: the most telling]")
+    ] = None,
+    runs_root: o.RunsRoot = o.RUNS,
+    as_json: o.AsJson = False,
+) -> None:
+    """Show what the two models did in one case, side by side."""
+    from upshift.agent.validation import suggestion
+    from upshift.cli.output import print_json, warn
+    from upshift.report.exhibit import Shelf
+    from upshift.report.sidebyside import case_sheet, show_case
+    from upshift.report.status import statuses
+    from upshift.verdict.result import read_result
+    from upshift.words import listing
+
+    result = read_result(runs_root / o.parse_name("TAG", tag))
+    cases = {case.id: case for case in statuses(result)}
+    if case_id not in cases:
+        hint = suggestion(case_id, cases) or f" It has: {listing(cases) or 'none'}."
+        raise InputError(f"{tag} has no case {case_id!r}.{hint}")
+    shelf = Shelf(result, runs_root)
+    exhibits = list(shelf.exhibits(cases[case_id], rep))
+    for file in sorted(shelf.damaged):
+        warn(f"{file} is damaged, and is left out.")
+    most = max(
+        (number for one in exhibits for side in (one.baseline, one.candidate) for number in side.outcomes), default=0
+    )
+    if not most:
+        raise InputError(
+            f"{runs_root}: has no record of {case_id} under {tag}. Put the {tag}-* folders back beside {tag}/, "
+            "or run the upgrade to its end."
+        )
+    if rep and rep > most:
+        raise InputError(f"--rep {rep}: the verdict rests on reps 1 to {most} of {case_id}. Choose one of those.")
+    if as_json:
+        print_json(case_sheet(result, cases[case_id], exhibits))
+    else:
+        show_case(result, cases[case_id], exhibits)

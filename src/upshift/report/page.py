@@ -1,0 +1,157 @@
+"""`report.html`: one file that needs no network, and no script to be read."""
+
+import base64
+import hashlib
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from upshift import __version__
+from upshift.differ.comparison import Score
+from upshift.differ.drift.describe import amount
+from upshift.differ.rule import CASE_LEVEL, READS_AS_FAIL, READS_AS_PASS, SUITE_LEVEL
+from upshift.recorder.prices import Bill
+from upshift.recorder.run import Run
+from upshift.report import outline, transcript
+from upshift.report.drift import footprint_sentence, p_text
+from upshift.report.exhibit import TITLES, Shelf
+from upshift.report.status import MEANINGS, CaseStatus, interval, mean_rate, most_pressing_first, rate
+from upshift.verdict.result import Break, Result
+from upshift.words import clip, dollars, inert, plural
+
+MOST_CASES = 5000
+TRANSCRIPT_BYTES = 3_000_000
+MOST_STEPS = 40
+MOST_ITEMS = 50
+MOST_PATCH_CHARACTERS = 100_000
+
+
+@dataclass(frozen=True)
+class Strip:
+    """One model on the whole suite: a cell for each case, in the grid's order."""
+
+    title: str
+    model: str
+    scores: list[Score]
+
+    @property
+    def stretches(self) -> Iterator[tuple[str, int, int]]:
+        """The tone, start and length of each stretch of like cells."""
+        start = 0
+        for name, cells in itertools.groupby(map(tone, self.scores[:MOST_CASES])):
+            yield name, start, (length := len(list(cells)))
+            start += length
+
+
+def tone(score: Score) -> str:
+    if not score.total:
+        return "none"
+    return "good" if rate(score) >= READS_AS_PASS else "bad" if rate(score) <= READS_AS_FAIL else "warn"
+
+
+def render_page(result: Result, patch: str, shelf: Shelf, runs: Sequence[Run]) -> str:
+    """`runs` are those that were paid for."""
+    templates, cases = _templates(), most_pressing_first(result)
+    shown = cases[:MOST_CASES]
+    style, script = (templates.loader.get_source(templates, name)[0] for name in ("page.css", "page.js"))  # type: ignore[union-attr]
+    return templates.get_template("page.html").render(
+        result=result,
+        cases=shown,
+        counts=Counter(case.status for case in shown),
+        drifted={case for finding in result.drift for case in finding.cases},
+        bodies=_bodies(templates, result, shown, shelf),
+        strips=list(_strips(result, cases)),
+        root=shelf.root,
+        patch=patch[:MOST_PATCH_CHARACTERS],
+        patch_is_cut=len(patch) > MOST_PATCH_CHARACTERS,
+        spending=list(_spending(result, runs)),
+        policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
+        "base-uri 'none'; form-action 'none'",
+        style=Markup(style),
+        script=Markup(script),
+    )
+
+
+def _hash(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+def _as_text(value: Any) -> Any:
+    """Escaping leaves control characters as they are, and some of them reorder a line."""
+    return inert(value) if type(value) is str else value
+
+
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("upshift.report", "templates"),
+        autoescape=True,
+        finalize=_as_text,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        optimized=False,
+    )
+    helpers = (amount, clip, dollars, footprint_sentence, interval, mean_rate, p_text, plural, rate, tone)
+    templates.globals.update(
+        {helper.__name__: helper for helper in (*helpers, _stage_of, _window, transcript.excerpt)},
+        outline=outline,
+        version=__version__,
+        MEANINGS=MEANINGS,
+        TITLES=TITLES,
+        MOST_ITEMS=MOST_ITEMS,
+        MOST_STATE_CHANGES=transcript.MOST_STATE_CHANGES,
+        CASE_LEVEL=CASE_LEVEL,
+        SUITE_LEVEL=SUITE_LEVEL,
+    )
+    return templates
+
+
+def _bodies(templates: jinja2.Environment, result: Result, cases: list[CaseStatus], shelf: Shelf) -> dict[str, Markup]:
+    """The transcripts that fit: first the page's examples, then some of each status, then the rest."""
+    examples = {found.example_case for found in (*result.breaks, *result.still_broken)}
+    examples.update(case for finding in result.drift for case in finding.cases[:3])
+    some = {
+        case.id for _, alike in itertools.groupby(cases, lambda c: c.status) for case in itertools.islice(alike, 10)
+    }
+    template, room, bodies = templates.get_template("case.html"), TRANSCRIPT_BYTES, {}
+    for case in sorted(cases, key=lambda case: (case.id not in examples, case.id not in some)):
+        command = outline.show_command(result, shelf.root, case.id)
+        body = template.render(exhibits=list(shelf.exhibits(case)), case=case, command=command)
+        if (room := room - len(body.encode())) < 0:
+            break
+        bodies[case.id] = Markup(body)
+    return bodies
+
+
+def _window(count: int, first_difference: int | None) -> range:
+    """The steps of a long transcript that are shown."""
+    start = max(0, min((first_difference or 0) - MOST_STEPS // 4, count - MOST_STEPS))
+    return range(start, min(count, start + MOST_STEPS))
+
+
+def _stage_of(result: Result, found: Break) -> str:
+    if result.patched_comparison and found.run_id == result.patched_comparison.candidate_run_id:
+        return "patched"
+    return "unpatched" if found.run_id in (result.baseline_run_id, result.comparison.candidate_run_id) else "trial"
+
+
+def _strips(result: Result, cases: list[CaseStatus]) -> Iterator[Strip]:
+    yield Strip("Baseline", result.baseline_model, [case.unpatched.baseline for case in cases])
+    yield Strip("Candidate", result.candidate_model, [case.unpatched.candidate for case in cases])
+    if result.patched_comparison:
+        title = "Partly patched" if result.patch_is_partial else "Patched"
+        yield Strip(title, result.candidate_model, [case.shipped.candidate for case in cases])
+
+
+def _spending(result: Result, runs: Sequence[Run]) -> Iterator[tuple[str, int, Bill]]:
+    parts = {result.baseline_run_id: "Baseline", result.comparison.candidate_run_id: "Candidate"}
+    if result.final_run_id and (final := result.patched_comparison):
+        parts = dict.fromkeys((final.baseline_run_id, final.candidate_run_id), "Final run") | parts
+    for title in ("Baseline", "Candidate", "Probes and repair trials", "Final run", "Total"):
+        if some := [run for run in runs if title in ("Total", parts.get(run.id, "Probes and repair trials"))]:
+            yield title, sum(run.size for run in some), Bill.total(run.bill for run in some)
