@@ -47,8 +47,6 @@ def page() -> str:
 def section(framework: Framework) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in framework.packages.values())
     parts = [f"## {framework.name}", f"Read in {versions}. {framework.remark}".strip()]
-    if framework.lookalikes:
-        parts.append(f"Requests from {framework.lookalikes} can look the same, and need `--framework`.")
     if framework.caveat:
         parts.append(framework.caveat + (f" See {cited(framework.caveat_at, '; ')}." if framework.caveat_at else ""))
     rows = [row for topic in get_args(Topic) for row in topic_rows(framework, topic)]
@@ -76,7 +74,7 @@ def where(setting: Setting) -> str:
         names = [f"`{key}`" for name, key in setting.keys.items() if name != ANY]
         if ANY in setting.keys:
             other = "any other" if names else "any"
-            names.append(f"{other} under `{setting.keys[ANY]}`" if setting.keys[ANY] else f"{other} by its own name")
+            names.append(f"{other} under `{setting.keys[ANY]}`")
         text = f"{', '.join(names)} in {setting.place}".replace("`$tool`", "the tool")
     else:
         text = setting.place or "<br>".join(f"to {wanted}: {phrase}" for wanted, phrase in setting.phrases.items())

@@ -15,13 +15,21 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Self
 
 from upshift.episode import ToolCall, Usage
+from upshift.setup import Setup
 from upshift.wire import Reply, Request, wire_at
+from upshift.wire.base import STRICT_BY_DEFAULT
 from upshift.wire.params import read_tool_choice
 
 
 def forced(request: Request) -> bool:
     choice = read_tool_choice(request.setup.get("tool_choice"))
     return bool(choice and choice.forced)
+
+
+def strictness(setup: Setup) -> dict[str, bool]:
+    """Whether each tool is strict. Responses takes one that does not say for strict."""
+    functions = ((tool["function"], tool.get(STRICT_BY_DEFAULT)) for tool in setup.tools if "function" in tool)
+    return {function["name"]: bool(function.get("strict") or by_default) for function, by_default in functions}
 
 
 def refusal(request: Request) -> str | None:

@@ -12,7 +12,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from host import Host
+from host import Host, strictness
 from workshop import HERE, Workshop
 
 from upshift.agent.adapter import load_adapter
@@ -69,7 +69,7 @@ EXAMPLES = [
         "gpt-5.5",
         "gpt-5.6-sol",
         "openai/responses/MODEL",
-        {'f"openai/': 'f"openai/responses/'},
+        {'f"openai/': 'f"openai/responses/', "SCHEMA}": 'SCHEMA, "strict": False}'},
         ("--framework", "litellm"),
     ),
     Example(
@@ -166,7 +166,7 @@ class Trip:
 def meaning(request: Request) -> dict[str, object]:
     setup = request.setup
     params = {name: value for name, value in setup.params.items() if name not in ("stream", "stream_options")}
-    tools = {name: function | {"strict": bool(function.get("strict"))} for name, function in setup.functions.items()}
+    tools = {name: function | {"strict": strictness(setup)[name]} for name, function in setup.functions.items()}
     return {"the endpoint": setup.endpoint, "the prompt": setup.system_prompt, "tools": tools, "params": params}
 
 

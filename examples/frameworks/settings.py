@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 from urllib.parse import parse_qsl, urlsplit
 
-from host import Handler, Host
+from host import Handler, Host, strictness
 from workshop import HERE, Workshop
 
 from upshift.capture.frameworks import FRAMEWORKS, advise
@@ -64,13 +64,14 @@ def edits_on(endpoint: str) -> Iterator[Edit]:
     yield SetHeader(name="x-team", value="orders")
     yield SetQuery(name="api-version", value="7")
     if endpoint == "messages":
+        yield SetHeader(name="anthropic-version", value="2027-01-01")
         yield SetHeader(name="anthropic-beta", value="thinking-binding-controls-2026-08-01")
 
 
 def model_for(endpoint: str, edit: Edit) -> str:
     """One that takes the setting, so that no framework drops it by name."""
     if endpoint == "messages":
-        return "claude-opus-4-6"
+        return "claude-opus-4-5" if "budget_tokens" in str(edit) else "claude-opus-4-6"
     return "gpt-5.1" if isinstance(edit, SetParam) and edit.name in NEEDS_REASONING else "gpt-4.1"
 
 
@@ -96,7 +97,7 @@ def holds(sent: Setup, edit: Edit) -> bool:
     if isinstance(edit, SetQuery):
         return sent.query.get(edit.name) == edit.value
     if isinstance(edit, EditSchema):
-        return bool(sent.functions[edit.tool].get("strict")) == edit.value
+        return strictness(sent)[edit.tool] == edit.value
     if edit.name == "max_tokens":
         return sent.get(edit.name) == edit.value
     tools = [{"type": "function", "function": {"name": "get_order"}}]
@@ -112,11 +113,12 @@ def check(framework: str, workshop: Workshop, host: Host) -> Counter[str]:
     for endpoint in FRAMEWORKS[framework].endpoints:
         for edit in edits_on(endpoint):
             advice = advise(framework, edit, endpoint)
-            if found := re.search(r", set `(.+?)` in ([^;]+)", advice):
+            if "is not mapped" not in advice:
+                (found,) = re.finditer(r", set `(.+?)` in ([^;]+)", advice)
                 job = {"endpoint": endpoint, "model": model_for(endpoint, edit), "code": found[1], "place": found[2]}
                 jobs[f"job-{len(jobs)}"] = job, edit, advice
             else:
-                counts["not mapped" if "not mapped" in advice else "in words"] += 1
+                counts["not mapped"] += 1
     sender = shutil.copy(
         HERE / ("settings_send.mjs" if framework == "vercel-ai" else "settings_send.py"), workshop.folder
     )
@@ -149,7 +151,7 @@ def main() -> int:
         for framework in options.only or RUNNABLE:
             counts = check(framework, workshop, host)
             wrong += counts["wrong"]
-            kinds = ("confirmed", "wrong", "in words", "not mapped")
+            kinds = ("confirmed", "wrong", "not mapped")
             print(f"{framework:18}{', '.join(f'{counts[kind]} {kind}' for kind in kinds)}", flush=True)
     return 1 if wrong else 0
 

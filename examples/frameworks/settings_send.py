@@ -15,29 +15,35 @@ def get_order(order_id: str) -> str:
     return order_id
 
 
-def split(job: SimpleNamespace, marker: str) -> tuple[dict, dict]:
-    """The code as keyword arguments: on the left if its place holds `marker`, and otherwise on the right."""
-    given = eval(f"dict({job.code})")
-    return (given, {}) if marker in job.place else ({}, given)
+def get_time() -> str:
+    """With one tool alone, pydantic-ai sends `required` in place of its name."""
+    return "noon"
+
+
+def given(job: SimpleNamespace, marker: str) -> dict:
+    """The job's code as keyword arguments, if its place holds `marker`."""
+    if marker not in job.place:
+        return {}
+    return eval(f"{{{job.code}}}" if job.code.startswith('"') else f"dict({job.code})")
 
 
 def openai_sdk(job):
     from openai import OpenAI
 
-    client, call = split(job, "OpenAI()")
+    client, tool, call = (given(job, marker) for marker in ("OpenAI()", "definition", "create()"))
     if job.endpoint == "responses":
         create, call = OpenAI(**client).responses.create, call | {"input": job.messages}
-        create(model=job.model, tools=[{"type": "function", **FUNCTION}], **call)
+        create(model=job.model, tools=[{"type": "function", **FUNCTION, **tool}], **call)
     else:
         create, call = OpenAI(**client).chat.completions.create, call | {"messages": job.messages}
-        create(model=job.model, tools=[{"type": "function", "function": FUNCTION}], **call)
+        create(model=job.model, tools=[{"type": "function", "function": FUNCTION | tool}], **call)
 
 
 def anthropic_sdk(job):
     from anthropic import Anthropic
 
-    client, call = split(job, "Anthropic()")
-    tools = [{"name": "get_order", "input_schema": SCHEMA}]
+    client, tool, call = (given(job, marker) for marker in ("Anthropic()", "definition", "create()"))
+    tools = [{"name": "get_order", "input_schema": SCHEMA, **tool}]
     Anthropic(**client).messages.create(
         model=job.model, messages=job.messages, tools=tools, **{"max_tokens": 99} | call
     )
@@ -53,8 +59,10 @@ def pydantic_ai(job):
     from pydantic_ai.providers.anthropic import AnthropicProvider
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    client, tool, settings = (split(job, marker)[0] for marker in ("SDK client", "Tool()", "ModelSettings"))
+    client, tool, settings = (given(job, marker) for marker in ("SDK client", "Tool()", "ModelSettings"))
     if job.endpoint == "messages":
+        if settings.keys() & {"temperature", "top_p", "top_k"}:
+            client["default_headers"] = {"anthropic-version": "2023-06-01"}
         model = AnthropicModel(job.model, provider=AnthropicProvider(anthropic_client=AsyncAnthropic(**client)))
     else:
         kind = OpenAIResponsesModel if job.endpoint == "responses" else OpenAIChatModel
@@ -65,38 +73,35 @@ def pydantic_ai(job):
             return lambda _: settings
 
     where = {"capabilities": [EachStep()]} if "tool_choice" in settings else {"model_settings": settings}
-    Agent(model, tools=[Tool(get_order, **tool)], **where).run_sync(job.id)
+    Agent(model, tools=[Tool(get_order, **tool), get_time], **where).run_sync(job.id)
 
 
 def litellm(job):
     import litellm
 
-    direct, call = split(job, "litellm.responses()")
-    if direct:
+    if direct := given(job, "litellm.responses()"):
         litellm.responses(model=f"openai/{job.model}", input=job.messages, **direct)
         return
     prefix = {"chat_completions": "openai", "responses": "openai/responses", "messages": "anthropic"}[job.endpoint]
-    litellm.completion(
-        f"{prefix}/{job.model}", job.messages, tools=[{"type": "function", "function": FUNCTION}], **call
-    )
+    tools = [{"type": "function", "function": FUNCTION | given(job, "definition")}]
+    litellm.completion(f"{prefix}/{job.model}", job.messages, tools=tools, **given(job, "completion()"))
 
 
 def langchain(job):
     from langchain_anthropic import ChatAnthropic
     from langchain_openai import ChatOpenAI
 
-    bound, own = split(job, "bind_tools()")
     if job.endpoint == "messages":
-        model = ChatAnthropic(model=job.model, **own)
+        model = ChatAnthropic(model=job.model, **given(job, "ChatAnthropic()"))
     else:
-        model = ChatOpenAI(model=job.model, use_responses_api=job.endpoint == "responses", **own)
-    model.bind_tools([get_order], **bound).invoke(job.id)
+        model = ChatOpenAI(model=job.model, use_responses_api=job.endpoint == "responses", **given(job, "ChatOpenAI()"))
+    model.bind_tools([get_order], **given(job, "bind_tools()")).invoke(job.id)
 
 
 def openai_agents(job):
     from agents import Agent, ModelSettings, Runner, function_tool, set_default_openai_api
 
-    tool, settings = split(job, "function_tool()")
+    tool, settings = given(job, "function_tool()"), given(job, "ModelSettings")
     set_default_openai_api(job.endpoint)
     tools = [function_tool(get_order, **tool)]
     Runner.run_sync(Agent("orders", model=job.model, tools=tools, model_settings=ModelSettings(**settings)), job.id)
@@ -106,7 +111,7 @@ def claude_agent_sdk(job):
     from claude_agent_sdk import ClaudeAgentOptions, query
 
     async def ask():
-        options = ClaudeAgentOptions(model=job.model, tools=[], **split(job, "ClaudeAgentOptions()")[0])
+        options = ClaudeAgentOptions(model=job.model, tools=[], **given(job, "ClaudeAgentOptions()"))
         async for _ in query(prompt=job.id, options=options):
             pass
 

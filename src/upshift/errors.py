@@ -16,6 +16,11 @@ class InputError(UpshiftError):
 class AccountError(UpshiftError):
     """The key, the credit or the model id is wrong. Waiting does not help, and the model is not to blame."""
 
+    def __init__(self, message: str, *, only_here: bool = False) -> None:
+        super().__init__(message)
+        self.only_here = only_here
+        """Another endpoint or feature may work all the same."""
+
 
 class StorageError(UpshiftError):
     """A record could not be written. The same command resumes."""

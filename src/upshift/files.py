@@ -26,23 +26,13 @@ def check_name(name: str) -> str:
     return name
 
 
-def read_text(path: Path) -> str:
-    """A UTF-8 file without its BOM, with `\\n` line ends."""
-    with _reading(path):
-        return path.read_text(encoding="utf-8-sig")
-
-
-def read_bytes(path: Path) -> bytes:
-    with _reading(path):
-        return path.read_bytes()
-
-
-@contextlib.contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def read_text(path: Path, newline: str | None = None) -> str:
+    """A UTF-8 file without its BOM, with `\\n` line ends. `newline` is as for `open`."""
     try:
         if path.stat().st_size > MAX_INPUT_BYTES:
             raise InputError(f"{path}: larger than the limit of {MAX_INPUT_BYTES >> 20} MiB. Make it smaller.")
-        yield
+        with path.open(encoding="utf-8-sig", newline=newline) as file:
+            return file.read()
     except FileNotFoundError:
         raise InputError(f"{path}: no such file. Create it, or correct the path.") from None
     except UnicodeDecodeError as error:

@@ -76,6 +76,7 @@ async def _investigate(trials: Trials, plan: Plan) -> Evidence:
             adviser = Adviser(runner, plan.tag, plan.adviser, ledger) if plan.adviser else None
             proposals = Proposals(trials, probe, adviser, plan.allowed_drift)
             evidence.outcome = await Search(trials, proposals, ledger, watcher).run(position)
+            evidence.outage = None if evidence.outcome.final else trials.starved()
     except Outage as outage:
         if evidence is None:
             position = Position((), decide(*trials.outcomes(), trials.rule, closed=True))

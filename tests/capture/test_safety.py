@@ -272,6 +272,13 @@ def test_an_sdks_key_that_the_host_echoes_is_not_kept(host, endpoint):
     assert "Bad key REDACTED." in recorder.disk and KEY not in recorder.disk
 
 
+def test_a_malformed_request_is_refused_and_not_logged(caplog):
+    with scripted(OK) as (host, recorder):
+        assert send(recorder.url, CHAT, HELLO, {"Authorization": "Bearer hush\x01"}).status == 400
+        assert send(recorder.url, CHAT, HELLO, {"Content-Encoding": "gzip"}).status == 400
+    assert (host.received, caplog.text) == ([], "")
+
+
 def test_the_applications_own_words_are_kept():
     schema = {"type": "object", "properties": {"user": {"type": "string"}, "api_key": {"description": "Whose key"}}}
     tool = TOOL | {"function": TOOL["function"] | {"parameters": schema}}

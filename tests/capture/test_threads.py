@@ -1,7 +1,6 @@
 """From interleaved exchanges to conversations."""
 
 import copy
-import json
 
 import pytest
 from hypothesis import given
@@ -9,6 +8,7 @@ from hypothesis import strategies as st
 
 from tests.capture.talk import Talk
 from tests.support.host import call
+from tests.support.shapes import each_wrong_type
 from upshift.capture.threads import thread
 from upshift.episode import ToolCall
 from upshift.setup import ENDPOINTS
@@ -151,19 +151,9 @@ def test_labels_keep_conversations_apart():
     assert told(log) == [["Hi."], ["Yes."]]
 
 
-def places(value):
-    for key, held in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
-        yield value, key
-        yield from places(held)
-
-
 @every_endpoint
 def test_a_request_of_any_shape_can_be_threaded(endpoint):
     log = []
     Talk(log, endpoint).user("Go.").gets(call("look", n=1), {"found": 1}).gets("Done.")
-    log[1].request = json.loads(json.dumps(log[1].request))
-    for holder, key in list(places(log[1].request)):
-        right = holder[key]
-        for holder[key] in (None, 1, "x", [], [1], [{}], {"x": {}}):
-            assert sum(map(len, told(log))) == 2
-        holder[key] = right
+    for _ in each_wrong_type(log[1].request):
+        assert sum(map(len, told(log))) == 2

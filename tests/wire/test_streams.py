@@ -8,7 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.shapes import each_wrong_type
 from upshift.episode import ToolCall, Usage
+from upshift.jsontext import objects
 from upshift.wire import WIRES, Reply, sse
 from upshift.wire.base import MalformedReply
 from upshift.wire.exchange import read_response
@@ -136,22 +138,13 @@ def test_an_event_may_span_data_lines():
     assert sse.decode(b'id: 1\ndata: {"a":\ndata:1}\n\ndata: not json\n\ndata: {"b": 2}') == [{"a": 1}, {"b": 2}]
 
 
-def _holders(value):
-    for key, held in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
-        yield value, key
-        yield from _holders(held)
-
-
 @every_wire
 def test_any_field_of_the_wrong_type_gives_a_reply_or_a_clear_failure(wire):
     calls = [ToolCall(id="c", name="t", arguments={"a": 1})]
     reply = Reply("Hello.", calls, blocks=["thinking"], usage=Usage(input_tokens=7, output_tokens=3))
     whole = sse.decode(wire.write_stream(wire.write_reply(reply, "m", "1")))
     for events in (whole, list(IN_TOKENS[wire](reply, [3])) if wire in IN_TOKENS else []):
-        for holder, key in list(_holders(events)):
-            right = holder[key]
-            for holder[key] in (None, 1, "x", [1], [{}], {"x": {}}):
-                with contextlib.suppress(MalformedReply):
-                    body = wire.read_stream(sse.decode(sse.encode(e for e in events if isinstance(e, dict))))
-                    assert isinstance(wire.read_reply(body).text, str)
-            holder[key] = right
+        for _ in each_wrong_type(events):
+            with contextlib.suppress(MalformedReply):
+                body = wire.read_stream(sse.decode(sse.encode(objects(events))))
+                assert isinstance(wire.read_reply(body).text, str)

@@ -4,6 +4,7 @@ async with Proxy(hook) as proxy:
     ...  # run the application with os.environ | proxy.variables()
 """
 
+import logging
 import os
 import re
 import secrets
@@ -14,6 +15,7 @@ from typing import Self
 from urllib.parse import quote, unquote
 
 import aiohttp
+import httpx2
 from aiohttp import web
 
 from upshift.capture.exchange import Answer, Exchange, ModelRequest
@@ -34,6 +36,8 @@ _LABELLED = re.compile(r"/_upshift/([^/]+)(?=/)")
 _NOT_FORWARDED = ("host", "content-length", "content-encoding", "expect", LABEL_HEADER)
 _MAX_HEADER_BYTES = 64 * 1024
 _SHUTDOWN_S = 1.5
+_SILENT = logging.Logger("upshift.proxy", logging.CRITICAL)
+"""The server tells a client of its malformed request, and would also log the line, which may hold a key."""
 
 
 class Hook:
@@ -76,7 +80,7 @@ class Proxy:
             session = await stack.enter_async_context(_session())
             via = f"1.1 upshift-{secrets.token_hex(4)}"
             self._link = Link(session, self.upstreams, via, self._max_body_bytes, environment_secrets())
-            server = web.Server(self._serve, access_log=None, max_field_size=_MAX_HEADER_BYTES)
+            server = web.Server(self._serve, access_log=None, logger=_SILENT, max_field_size=_MAX_HEADER_BYTES)
             runner = web.ServerRunner(server, shutdown_timeout=_SHUTDOWN_S)
             await runner.setup()
             stack.push_async_callback(runner.cleanup)
@@ -177,10 +181,10 @@ class _Refused(Exception):
 
 
 def _session() -> aiohttp.ClientSession:
-    """It adds nothing of its own to a request, and leaves the time limit to the application."""
+    """It trusts the certificates that the SDKs do, adds nothing to a request, and sets no time limit on a reply."""
     return aiohttp.ClientSession(
         # Common servers drop an idle connection after 5 s, and a request that met that moment would fail.
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4, ssl=httpx2.create_ssl_context()),
         cookie_jar=aiohttp.DummyCookieJar(),
         skip_auto_headers=("accept", "accept-encoding", "content-type", "user-agent"),
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),

@@ -47,6 +47,8 @@ class Run:
         self.manifest = manifest
         self.prices = Prices(manifest.prices, manifest.created, manifest.target.simulated)
         self.bill = Bill()
+        self.dearest: dict[str, float] = {}
+        """By model: the price of its dearest call."""
         self.damaged: list[Path] = []
         self.endings: dict[str, dict[int, Ending]] = {}
         self.warned: dict[tuple[str, int], str] = {}
@@ -90,7 +92,8 @@ class Run:
 
     def _charge(self, episode: Episode) -> None:
         for turn in episode.turns:
-            self.bill.add(turn, self.prices)
+            if (price := self.bill.add(turn, self.prices)) and turn.model:
+                self.dearest[turn.model] = max(price, self.dearest.get(turn.model, 0.0))
 
     def _count(self, episode: Episode) -> None:
         self._charge(episode)

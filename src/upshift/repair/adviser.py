@@ -75,6 +75,7 @@ class Adviser:
         runner, name = self._runner, f"question-{digest(question)}"
         run = runner.open(self._run_id, self._target, draw="adviser")
         if run.endings.get(name, {}).get(1) not in (Ending.COMPLETED, Ending.REJECTED):
+            runner.budget.count(runner.store.runs.values())
             wire = WIRES[runner.endpoints(self._target)[0]]
             setup = Setup(endpoint=wire.endpoint, system_prompt=_INSTRUCTIONS)
             body = wire.write_request(setup, self._target.model, [wire.user(question)])

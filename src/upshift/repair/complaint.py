@@ -8,7 +8,7 @@ from typing import Any
 
 from upshift.episode import ApiError, Turn
 from upshift.jsontext import Json
-from upshift.setup import Setup, spellings
+from upshift.setup import OUTPUT_CAPS, Setup, spellings
 from upshift.wire import WIRES
 
 _URL = re.compile(r"https?://\S+")
@@ -71,10 +71,18 @@ class Complaint:
     def subjects(self) -> list[Subject]:
         """The parameters that the error names: its `param` first, then in the order of the text."""
         places = {s.path: place for s in self.parameters if (place := self._place(s)) is not None}
+        places = places or {s.path: found.start() for s in self.parameters if (found := self._hints_at(s))}
         deepest = [
             s for s in self.parameters if s.path in places and not any(p.startswith(f"{s.path}.") for p in places)
         ]
         return sorted(deepest, key=lambda subject: places[subject.path])
+
+    def _hints_at(self, subject: Subject) -> re.Match[str] | None:
+        """An error that names no parameter may give the value that it refuses, or one word of a name."""
+        hints = [rf"\b{re.escape(word)}\b" for word in subject.path.split("_") if len(word) > len("tokens")]
+        if isinstance(subject.value, str) and subject.value:
+            hints.append(rf"['\"`]{re.escape(subject.value)}['\"`]")
+        return self.says("|".join(hints)) if hints and subject.path not in OUTPUT_CAPS else None
 
     def _place(self, subject: Subject) -> int | None:
         names = {subject.path, *spellings(subject.path)}

@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, Sequence
 
 from upshift.edits import DropParam, Repair
 from upshift.episode import Episode
+from upshift.errors import AccountError
 from upshift.repair.complaint import Complaint
 from upshift.repair.ledger import Ledger, Stack
 from upshift.repair.remedies import remedies_for
@@ -65,6 +66,12 @@ class Probe:
                 after = await self.first_rejection(stack + longer, cases)
             except NoAnswer as lost:
                 self._ledger.record(repair, "rejected", f"its episode was lost: {lost}")
+                continue
+            except AccountError as error:
+                if not error.only_here:
+                    raise
+                # The model answered before this edit, so it is the edit that the host or the account does not allow.
+                self._ledger.record(repair, "rejected", f"not available: {str(error).splitlines()[0]}")
                 continue
             if after is None:
                 self._ledger.record(repair, "unverified", "the request was accepted")

@@ -36,7 +36,7 @@ def _route(complaint: Complaint) -> Iterator[Remedy]:
             lost = wire.uncarried(complaint.declared or complaint.sent)
             note = f"Your code must call the {wire.endpoint} API and read its replies. Keep `strict` false on tools."
             note += f" It has no place for {', '.join(lost)}." * bool(lost)
-            loss = Loss.NONE if named else Loss.GUESS
+            loss = Loss.NONE if named else Loss.GUESSED_ROUTE
             yield remedy(complaint, loss, "route", Route(endpoint=wire.endpoint), disclosure=note)
 
 

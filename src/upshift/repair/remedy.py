@@ -17,7 +17,9 @@ class Loss(IntEnum):
     """A setting or a guarantee is given up."""
     GUESS = 3
     """The error does not point to it."""
-    REASONING = 4
+    GUESSED_ROUTE = 4
+    """Nor to this, which means more work in the user's code."""
+    REASONING = 5
     """Reasoning is turned off or left to chance."""
 
 

@@ -65,8 +65,8 @@ async def probe_alone(
     async with open_runner(source, hosts, options, watcher, tag) as runner:
         trials, ledger = Trials(runner, tag, None, target), Ledger(budget)
         sounding = await sound(Probe(trials, ledger), list(source.suite.cases)[:CASES])
-        if sounding.lost:
-            raise Outage(f"{target.model} gave no answer: {sounding.lost}")
+        if sounding.chain is None and (lost := sounding.lost or trials.starved()):
+            raise Outage(f"{target.model} gave no answer: {lost}")
         setup = trials.run((), "probe").manifest.setup
         bill = Bill.total(run.bill for run in runner.store.runs.values())
         return ProbeResult(target, source.suite, setup.endpoint if setup else None, sounding, ledger.attempts, bill)

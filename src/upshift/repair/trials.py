@@ -6,6 +6,7 @@ from upshift.differ.drift.finding import Drift
 from upshift.differ.drift.measure import between_runs
 from upshift.differ.rule import Outcomes, Rule
 from upshift.edits import edits_of
+from upshift.episode import Ending
 from upshift.jsontext import digest
 from upshift.recorder.manifest import Target
 from upshift.recorder.run import Run
@@ -58,8 +59,23 @@ class Trials:
     ) -> tuple[Outcomes, Outcomes]:
         baseline, run = self.baseline(stage), self.run(stack, stage)
         sides = (baseline, run) if paired and not self.rule.recorded else (run,)
-        await self.runner.fill(*((side, reps) for side in sides))
+        await self.runner.fill(*((side, self._with_lost(side, reps)) for side in sides))
         return baseline.outcomes(), run.outcomes()
+
+    def _with_lost(self, run: Run, reps: Mapping[str, int]) -> Mapping[str, int]:
+        """The rule never asks again for a rep that was lost, so --retry-errored must."""
+        if not self.runner.options.retry_errored:
+            return reps
+        lost = {case: max(len(row), reps.get(case, 0)) for case, row in run.outcomes().items() if None in row}
+        return {**reps, **lost}
+
+    def starved(self) -> str | None:
+        """What went wrong, if an outage took most of a repair's trial. That repair was never really tried."""
+        for run in self._runs.values():
+            lost = [(case, rep) for case, reps in run.endings.items() for rep in reps if reps[rep] is Ending.TRANSIENT_ERROR]
+            if run.manifest.edits and 2 * len(lost) > run.size:
+                return f"an outage took a repair's trial ({run.episode(*lost[0]).problem})."
+        return None
 
     def drift(self, stack: Stack, stage: Stage, reps: int | None = None) -> Drift:
         """Drift on the first look's reps: the later ones went only to suspects."""

@@ -53,7 +53,7 @@ def _show_finding(screen: Screen, finding: Finding, bullet: str) -> None:
     for label, content, style in (
         ("before", finding.baseline_example, ""),
         ("after", finding.candidate_example, ""),
-        ("cases", f"strongest in {cases}; {p_text(finding.p_value)}", "dim"),
+        ("evidence", f"{p_text(finding.p_value)}; strongest in {cases}", "dim"),
         ("feature", shlex.quote(finding.feature), "dim"),
         ("advice", finding.advice, ""),
     ):

@@ -20,6 +20,7 @@ def show_estimate(expected: Estimate) -> None:
         ("little or nothing changed", f"{expected.likely_episodes:,}", dollars(expected.likely_cost_usd)),
         ("it needs three repairs", f"{expected.episodes_with_repairs:,}", dollars(expected.cost_with_repairs_usd)),
     ]
+    rows = rows[: 1 + (expected.episodes_with_repairs > expected.likely_episodes)]
     screen.table(("if", "likely episodes", "likely cost"), rows, right=[1, 2])
     screen.line()
     screen.line(f"{expected.cost_basis} --max-cost-usd sets a ceiling.")

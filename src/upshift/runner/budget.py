@@ -2,24 +2,31 @@
 
 import asyncio
 import math
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from upshift.episode import Turn
 from upshift.errors import CostCeilingReached, InputError
 from upshift.recorder.prices import Bill, Prices
+from upshift.recorder.run import Run
 from upshift.words import dollars
 
 
 class Budget:
     """A call's price is known only afterwards, so each one reserves the price of its model's dearest call so far."""
 
-    def __init__(self, ceiling_usd: float | None, prices: Prices, earlier: Iterable[Bill] = ()) -> None:
+    def __init__(self, ceiling_usd: float | None, prices: Prices) -> None:
         self.ceiling_usd = ceiling_usd
         self.prices = prices
-        self.bill = Bill.total(earlier)
+        self.bill = Bill()
         self._dearest: dict[str, float] = {}
         self._in_flight: list[str] = []
         self._settled = asyncio.Event()
+
+    def count(self, runs: Collection[Run]) -> None:
+        """Take the spend so far from the records."""
+        self.bill = Bill.total(run.bill for run in runs)
+        for model, price in (entry for run in runs for entry in run.dearest.items()):
+            self._dearest[model] = max(price, self._dearest.get(model, 0.0))
 
     def require_price(self, model: str) -> None:
         if self.ceiling_usd is not None and not self.prices.knows(model):

@@ -141,7 +141,8 @@ def account_error(model: str, error: ApiError, key_variable: str | None = None) 
     remedy = cause.remedy if cause else ""
     if cause and cause.name == "key" and key_variable:
         remedy += f" It is read from {key_variable}."
-    return AccountError(f"{model}: {clip(str(error), 400)}\n{remedy} Then run the same command again.")
+    message = f"{model}: {clip(str(error), 400)}\n{remedy} Then run the same command again."
+    return AccountError(message, only_here=bool(cause and cause.name in ("address", "model", "access")))
 
 
 def _asked_wait(headers: Mapping[str, str], error: ApiError) -> float | None:

@@ -76,7 +76,8 @@ class Runner:
         self._working: set[Target] = set()
         self._said: set[str] = set()
         for target in self._providers:
-            self.budget.require_price(target.model)
+            if prices.simulated or not target.simulated:
+                self.budget.require_price(target.model)
         if options.flex and not any(provider.has_flex for provider in self._providers.values()):
             raise InputError("--flex is OpenAI's cheaper tier, and no model here is on that provider. Drop --flex.")
 
@@ -133,7 +134,7 @@ class Runner:
             return
         order = {case: index for index, case in enumerate(self.source.suite.cases)}
         jobs.sort(key=lambda job: (job.rep, order[job.case_id]))
-        self.budget.bill = Bill.total(run.bill for run in self.store.runs.values())
+        self.budget.count(self.store.runs.values())
         self.watcher.planned(len(jobs))
         await self.source.produce(jobs, self)
 

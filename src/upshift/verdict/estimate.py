@@ -67,7 +67,7 @@ def estimate(
     )  # A small first look needs more later.
     likely = math.ceil(usual * (LATER_LOOKS if len(rule.looks) > 1 else 1)) - done
     with_repairs = 2 * len(cases) * rule.capped(rule.unit) * WITH_REPAIRS + first - 2 * len(cases) * options.n
-    with_repairs = max(with_repairs - done, likely)
+    with_repairs = max(with_repairs - done, likely) if source.repairable else likely
 
     calls, basis = _typical_calls(source.adapter, [run for run in (recorded, *begun) if run])
     prices = Prices(options.prices, simulated=candidate.simulated)

@@ -152,9 +152,9 @@ def test_text_that_ends_every_request_is_a_suffix(endpoint):
 
 
 def test_checks_claim_only_what_every_recording_shows():
-    log, tools = [], [FIND, tool("think"), tool("track")]
+    log, tools = [], [FIND, tool("weather"), tool("track")]
     order(log, tools=tools)
-    talk = Talk(log, tools=tools).user("Where is A1?").gets(call("think"), {})
+    talk = Talk(log, tools=tools).user("Where is A1?").gets(call("weather"), {})
     talk.gets(call("find_order", id="A1"), {"status": "sent"}).gets("")
     talk = Talk(log, tools=tools).user("Track B2.").gets(call("track"), {"error": "down"})
     talk.gets(call("find_order", id="B2"), {"status": "lost"}).gets("Lost.")

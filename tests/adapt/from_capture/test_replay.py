@@ -22,7 +22,7 @@ SEARCH = tool(
     summary={"type": "string", "enum": ["short", "long"]},
 )
 OTHERS = ("add_task", "list_tasks", "get_task", "close_task", "weather", "job_status", "send_text", "translate")
-TOOLS = [SEARCH, *map(tool, OTHERS)]
+TOOLS = [SEARCH, *map(tool, OTHERS), tool("TodoWrite")]
 
 
 def record(*conversations):
@@ -70,6 +70,11 @@ def test_a_result_comes_back_as_it_was_recorded(result):
         ({"query": "from Rome to Oslo"}, {"query": "from Oslo to Rome"}, "gap"),
         ({"query": "flights with a stop"}, {"query": "flights with no stop"}, "gap"),
         ({"query": "flights to Oslo in May"}, {"query": "flights to Oslo in May 2027"}, "gap"),
+        ({"query": "seats where price > 5"}, {"query": "seats where price < 5"}, "gap"),
+        ({"query": "query {\n  seats { id name }\n}"}, {"query": "query {\n  seats { id name price }\n}"}, "gap"),
+        ({"query": "query {\n  seats\n}"}, {"query": "query { seats }"}, "tolerant"),
+        ({"command": "git push origin main"}, {"command": "git push origin main force"}, "gap"),
+        ({"answer": "Paris"}, {"answer": "Rome"}, "gap"),
         ({"reason": "For order 17."}, {"reason": "For order 18."}, "gap"),
     ],
 )
@@ -135,6 +140,12 @@ def test_each_case_gets_its_own_result():
     assert [play(("weather", {}), case=case) for case in (0, 1)] == [[({"t": 1}, "exact")], [({"t": 2}, "exact")]]
 
 
+def test_a_models_own_notes_are_neither_required_nor_a_gap():
+    play = record([], [("TodoWrite", {"todos": ["a"]}, "Noted.")])
+    assert play(("TodoWrite", {"todos": ["b", "c"]})) == [("Noted.", "tolerant")]
+    assert "TodoWrite" not in str(read("agent/cases/cases.json")[1]["checks"])
+
+
 def test_a_name_tells_whether_a_tool_changes_anything():
     assert all(map(changes, ("add_to_list", "bookFlight", "mcp__linear__create_issue", "tasks.delete", "Write")))
     assert not any(map(changes, ("get_book", "listPosts", "weather", "address_lookup", "")))
@@ -172,3 +183,4 @@ def test_a_tolerant_match_passes_and_is_disclosed(host):
 def test_a_model_that_skips_the_tool_is_a_regression(host):
     done, verdict, _ = upgrade(host, lambda: say("Cold, I guess."))
     assert (done.code, verdict["verdict"], verdict["regressed"]) == (1, "STAY PINNED", ["01-task-0"])
+    assert "outcome is right" not in done.out and "final state" not in done.out

@@ -151,6 +151,7 @@ def test_too_few_conversations_are_not_called_unchanged():
     ("name", "change"),
     [
         ("b.jsonl.GZ", gzip.compress),
+        ("b.jsonl", lambda data: data.replace(b'{"case"', b'{"passed": NaN, "case"')),
         ("b.jsonl", lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n\r\n")),
         ("b.jsonl", lambda data: data.rstrip().replace(b'"case"', b'"Case"').replace(b'"messages"', b'"MESSAGES"')),
     ],
@@ -175,6 +176,7 @@ GOOD = line(*chat("Ask 0", SHORT)) + b"\n"
         ("b.jsonl", line(), "only 1 with no reply"),
         ("b.jsonl", GOOD + GOOD[:50], "line 2: not valid JSON"),
         ("b.jsonl", b"[" + GOOD.strip() + b"]", 'line 1: not an object with a list of "messages"'),
+        ("b.jsonl", b"[\n" + GOOD + b"]", "indented JSON, not JSON Lines"),
         ("b.jsonl", b"[" * 100_000, "nested more than 64"),
         ("b.jsonl", line({"role": "human", "content": "Hi"}), "message 1 has the unknown role 'human'"),
         ("b.jsonl", line({"type": "function_call"}), 'message 1 is not an object with a "role"'),

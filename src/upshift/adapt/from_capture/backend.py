@@ -11,7 +11,8 @@ The last two, and a result that is given twice, are marked as tolerant, and the 
 a gap: the episode is lost, and is never a regression. To close one, add the call and its `result` to the case's list.
 
 An entry's `after` and `before` number, from 0, the calls that may change its result. It answers only when all of the
-first have been made, and none of the second.
+first have been made, and none of the second. A tool that replay.json lists under `scratchpads` only holds the model's
+own notes, and has no gaps.
 """
 
 import functools
@@ -25,13 +26,14 @@ MOST_REPEATS = 2
 """A model that keeps asking is waiting for a change that the recording cannot show."""
 
 PROSE = re.compile(
-    r"(^|_)(reason(ing)?|rationale|justification|explanation|thoughts?|summary|description|comment|notes?"
-    r"|message|body|reply|answer|response|feedback)$"
+    r"(^|_)(reason(ing)?|rationale|justification|explanation|thought|summary|description|comment|note)s?$"
 )
 """Arguments that the model words freely, and on which a result hardly depends."""
-WRITTEN = re.compile(r"(^|_)(text|content)$")
+WRITTEN = re.compile(r"(^|_)(text|content|message|body|reply|answer|response|feedback)$")
 """The same, in a tool that saves or sends them."""
 SEARCH = re.compile(r"(^|_)(q|query|question|keywords?|search|terms?|title|subject|topic)$")
+CODE = re.compile(r"[\n=<>{}\[\]|;*+/\\_$`]|(^|\s)-")
+"""In code, a query language or a path, one word or sign changes everything."""
 FILLER = {"a", "an", "the", "of", "for", "in", "on", "about", "is", "are", "what", "how", "my", "our", "your", "please"}
 
 Json = dict[str, Any]
@@ -84,7 +86,8 @@ def _likeness(name: str, sent: Any, recorded: Any, changing: bool) -> float | No
     added, lost = _facts(sent) - old, _facts(recorded) - new
     if PROSE.search(name) or (changing and shared and WRITTEN.search(name)):
         return None if added and lost else shared
-    if not SEARCH.search(name) and min(len(sent.split()), len(recorded.split())) < 4:
+    is_phrase = SEARCH.search(name) or min(len(sent.split()), len(recorded.split())) >= 4
+    if not is_phrase or CODE.search(f"{sent} {recorded}") or name in ("code", "command", "cmd", "script", "sql"):
         return None
     # Words may be added or left out, but none exchanged or moved: "from Rome to Oslo" is not "from Oslo to Rome".
     in_order = [word for word in _words(sent) if word in old] == [word for word in _words(recorded) if word in new]
@@ -105,6 +108,7 @@ class Backend:
 
     def execute(self, name: str, arguments: Json) -> Json:
         result, exact = self._replay(name, arguments)
+        result = self._rules["scratchpads"].get(name) if result is None else result
         self._made.append({"name": name, "arguments": arguments})
         if result is None:
             return {"error": f"The capture has no result for this call to {name}.", "_replay": "gap"}
@@ -112,7 +116,8 @@ class Backend:
         return dict(result) if exact else result | {"_replay": "tolerant"}
 
     def state(self) -> Json:
-        return {"calls": self._made}
+        """The application's data is not in a capture."""
+        return {}
 
     def _replay(self, name: str, arguments: Json) -> tuple[Any, bool]:
         """The result, or None, and whether the match was exact."""

@@ -10,7 +10,7 @@ from typing import Any
 from upshift.adapt.folder import require_free, write_adapter
 from upshift.adapt.from_capture import cases, script, settings
 from upshift.adapt.from_capture.agents import Agent, choose, find_agents
-from upshift.adapt.from_capture.calls import changes
+from upshift.adapt.from_capture.calls import changes, is_scratchpad
 from upshift.adapt.from_capture.notes import Notes
 from upshift.adapt.from_capture.suffix import Suffix
 from upshift.adapt.from_capture.summary import REPORT_FILE, Adapted, markdown
@@ -42,6 +42,7 @@ def adapt_capture(capture: Path, out: Path, agent_hint: str | None = None, frame
     setup = _setup(conversations, suffix, notes)
     drafts = cases.draft_cases(scripts, terminal)
     table, private = cases.recorded_tools(drafts)
+    scratchpads = {name: next(iter(results.values())) for name, results in table.items() if is_scratchpad(name)}
     written = cases.write_cases(drafts, table, setup, terminal)
     framework = framework or _detected(steps)
     config = _config(out, agent.model, setup, scripts) | settings.transport(steps[0], notes)
@@ -53,7 +54,7 @@ def adapt_capture(capture: Path, out: Path, agent_hint: str | None = None, frame
         CASES_FILE: _pretty(written),
         BACKEND_FILE: resources.files(__package__).joinpath(BACKEND_FILE).read_text(encoding="utf-8"),
         "recorded_tools.json": _pretty(table),
-        "replay.json": _pretty({"format": 1, **_argument_rules(setup), "private": private}),
+        "replay.json": _pretty({"format": 1, **_argument_rules(setup), "scratchpads": scratchpads, "private": private}),
     }
     if holding := [name for name, text in files.items() if REDACTED in text and name != "replay.json"]:
         notes.add(f"{REDACTED} stands where the capture removed a credential or an account id, in {listing(holding)}.")

@@ -13,11 +13,12 @@ from upshift.jsontext import Json, canonical, compact
 
 _CHANGING = re.compile(
     "add|append|apply|approve|archive|assign|book|buy|cancel|charge|clear|close|commit|complete|create|delete|deposit"
-    "|disable|edit|enable|exchange|insert|issue|mark|merge|modify|move|pay|place|post|publish|put|refund|register"
-    "|remove|rename|replace|reply|reschedule|reserve|reset|return|save|schedule|send|set|store|submit|toggle|transfer"
-    "|update|upload|upsert|withdraw|write"
+    "|disable|edit|enable|escalate|exchange|insert|issue|mark|merge|modify|move|notify|pay|place|post|publish|put"
+    "|refund|register|remove|rename|replace|reply|reschedule|reserve|reset|return|save|schedule|send|set|store"
+    "|submit|toggle|transfer|update|upload|upsert|withdraw|write"
 )
 _READING = re.compile("check|count|describe|fetch|find|get|list|look|lookup|query|read|retrieve|search|show|view")
+_SCRATCHPAD = re.compile("(think|sequentialthinking|reflect|scratchpad|todowrite|writetodos|updateplan)(tool)?")
 _SHORTEST_TRACE = 3
 
 Place = tuple[str, str, int]
@@ -28,11 +29,16 @@ def _words(tool: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", tool)]
 
 
+def is_scratchpad(tool: str) -> bool:
+    """Whether a tool is one of those in which a model keeps its own thoughts or plan."""
+    return bool(_SCRATCHPAD.fullmatch("".join(_words(tool.rpartition("__")[2]))))
+
+
 @functools.cache
 def changes(tool: str) -> bool:
     """Whether the first verb in a tool's name says that it changes something."""
     verbs = (word for word in _words(tool) if _CHANGING.fullmatch(word) or _READING.fullmatch(word))
-    return bool(_CHANGING.fullmatch(next(verbs, "")))
+    return bool(_CHANGING.fullmatch(next(verbs, ""))) and not is_scratchpad(tool)
 
 
 @functools.cache

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from upshift.adapt.from_capture.calls import Recorded, changes, in_order
+from upshift.adapt.from_capture.calls import Recorded, changes, in_order, is_scratchpad
 from upshift.adapt.from_capture.script import Move
 from upshift.checks.schemas import valid_schema, violation
 from upshift.errors import HarnessError
@@ -137,7 +137,8 @@ def _checks(draft: Draft, setup: Setup, terminal: Collection[str]) -> list[Json]
 
 def _shown_by(moves: Sequence[Move], setup: Setup, terminal: Collection[str]) -> Iterator[Json]:
     """Which tools were needed, and the form of the answer. Not arguments, counts or words: others can be as right."""
-    made = [pair for move in moves if move.live for pair in move.answered() if pair[0].name in setup.tool_names]
+    working = {name for name in setup.tool_names if not is_scratchpad(name)}
+    made = [pair for move in moves if move.live for pair in move.answered() if pair[0].name in working]
     worked = [call for call, result in made if "error" not in _result(result)]
     for name in dict.fromkeys(call.name for call in worked or [call for call, _ in made]):
         yield {"type": "tool_called", "name": name}

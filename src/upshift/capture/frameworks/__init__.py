@@ -31,8 +31,6 @@ def advise(framework: str, edit: Edit, endpoint: str) -> str:
     except NotMapped as gap:
         text = f"In {known.title if known else framework}, this change ({edit}) is not mapped"
         text += f": {gap}" if str(gap) else ""
-    if known and known.lookalikes:
-        text += f" (requests from {known.lookalikes} look the same: if you use one, name it with `--framework`)"
     return inert(text).replace("\n", "\\n") + "."
 
 
@@ -52,4 +50,4 @@ def caveat(framework: str) -> str:
     known = FRAMEWORKS.get(framework)
     if known is None or not known.caveat:
         return ""
-    return f"{known.caveat} A replay of its requests with another model's name cannot see this."
+    return f"{known.caveat} A replay with another model's name cannot see such changes."

@@ -8,7 +8,7 @@ from typing import Any, assert_never
 from upshift import edits
 from upshift.capture.frameworks.catalog import ANY, Framework, Setting, Topic
 from upshift.capture.frameworks.code import assignment, camel, camel_keys, literal, nested
-from upshift.jsontext import compact
+from upshift.jsontext import compact, dig
 from upshift.setup import spellings
 from upshift.wire.params import read_tool_choice
 
@@ -24,7 +24,7 @@ _TOPICS: dict[str, Topic] = {
     "parallel_tool_calls": "parallel calls",
     "store": "store",
 }
-_NO_PARALLEL = "tool_choice.disable_parallel_tool_use"
+_SERIAL = "disable_parallel_tool_use"
 _DROP = object()
 
 
@@ -107,24 +107,28 @@ class Adviser:
                     return _Spot(_present(setting), name, (*setting.keys[name].split("."), *inner), listed=True)
         for setting in settings:
             if ANY in setting.keys or (setting.missing and not setting.keys):
-                holder = filter(None, _present(setting).keys[ANY].split("."))
+                holder = _present(setting).keys[ANY].split(".")
                 return _Spot(setting, ".".join(steps), (*holder, *steps), listed=False)
         raise NotMapped
 
     def _find_param(self, name: str) -> _Spot:
+        name = "stop_sequences" if (name, self.endpoint) == ("stop", "messages") else name
         steps = name.removeprefix("extra_body.").split(".")
         names = [".".join(steps), *spellings(".".join(steps)), steps[0]]
         topic: Topic = next((_TOPICS[known] for known in names if known in _TOPICS), "other fields")
         return self._find(topic, names, steps)
 
     def _param(self, name: str, value: Any) -> Advice:
-        if name == _NO_PARALLEL:
+        if name == f"tool_choice.{_SERIAL}":
             name, value = "parallel_tool_calls", value if value is _DROP else not value
         spot = self._find_param(name)
         if value is _DROP:
             return self._assign(spot, value)
         if name == "tool_choice" and (choice := read_tool_choice(value)):
+            serial = dig(value, _SERIAL)
             value = _naming(spot.setting.choices[choice.mode], choice.name or "")
+            if serial and self._find_param("parallel_tool_calls").path == (*spot.path, _SERIAL):
+                value |= {_SERIAL: True}
         elif spot.setting.negated:
             value = not value
         elif spot.listed and self.framework.syntax != "python":
@@ -142,8 +146,10 @@ class Adviser:
         else:
             phrase, usual = setting.phrases.get("set"), f"set `{assignment(spot.path, value, syntax)}` in {place}"
             text = value if isinstance(value, str) else literal(value, syntax)
-            words |= {"value": text, "json": compact(nested(spot.name.split("."), value))}
+            words |= {"value": text, "body": literal(nested(spot.name.split("."), value), syntax)}
         action = Template(phrase).substitute(words) if phrase else usual
+        if value is not _DROP and "extra_body" in spot.path[:-2]:
+            action += f", with the other keys of `{spot.name.partition('.')[0]}`, since this replaces the whole of it"
         return Advice(action, setting.note, (tool, *spot.terms))
 
     def _rename(self, old: _Spot, new: _Spot) -> Advice:

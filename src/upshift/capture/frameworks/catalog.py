@@ -40,7 +40,7 @@ ANY = "*"
 @with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True)
 class Setting:
-    """Where one topic lives in a framework. Its phrases may hold `$name`, `$value`, `$json` and `$tool`."""
+    """Where one topic lives in a framework. Its phrases may hold `$name`, `$value`, `$body` and `$tool`."""
 
     topic: Topic
     on: tuple[Endpoint, ...] = ENDPOINTS
@@ -75,8 +75,6 @@ class Framework:
     terms: tuple[str, ...]
     """Text at which an application sets up its model or calls it."""
     settings: tuple[Setting, ...]
-    lookalikes: str = ""
-    """Frameworks whose requests cannot be told from this one's."""
     remark: str = ""
     caveat: str = ""
     caveat_at: Citations = field(default_factory=dict)

@@ -27,6 +27,8 @@ MAX_TEXT = 512 << 20
 MAX_LINES = 200_000
 MOST_REPS = 100
 
+_DECODER = json.JSONDecoder(parse_constant=lambda _: None)
+"""Python and pandas write NaN for a missing value."""
 _SHAPE = 'Write one conversation a line, as in {"messages": [{"role": "user", "content": "Hello"}, ...]}.'
 
 
@@ -113,8 +115,10 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
 
 def _row(line: str) -> jsontext.Json:
     try:
-        row = jsontext.loads(line)
+        row = jsontext.loads(line, _DECODER)
     except json.JSONDecodeError as error:
+        if line.strip() in ("[", "{"):
+            raise ValueError(f"this is indented JSON, not JSON Lines. {_SHAPE}") from None
         raise ValueError(f"not valid JSON ({error.msg}, column {error.pos + 1}). {_SHAPE}") from None
     if isinstance(row, dict):
         row = {key.strip().lower(): value for key, value in row.items()}

@@ -5,14 +5,14 @@ from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
 from upshift.errors import InputError
-from upshift.files import read_bytes, write_atomic
+from upshift.files import read_text, write_atomic
 from upshift.runner.gitapply import DoesNotApply, git_apply, touched_by
 from upshift.words import listing
 
 
 def read_patch(path: Path) -> bytes:
     """The patch as git wrote it, if an editor has since added a BOM, changed its line ends or dropped the last."""
-    data = read_bytes(path).removeprefix(b"\xef\xbb\xbf")
+    data = read_text(path, newline="").encode()
     if data.count(b"\r\n") == data.count(b"\n"):
         data = data.replace(b"\r\n", b"\n")
     return data.removesuffix(b"\n") + b"\n"
@@ -25,7 +25,7 @@ def apply_patch(data: bytes, named: Path, copy: Path, workdir: Path, measure: Co
     try:
         paths = [PurePosixPath(name) for name in touched_by(copy, file)]
     except DoesNotApply as error:
-        raise InputError(f"{named}: is not a patch ({error}). Write one with `git diff`, as UTF-8.") from None
+        raise InputError(f"{named}: is not a patch ({error}). Write one with `git diff`.") from None
     parts = workdir.resolve().parts[1:]
     starts = [PurePosixPath(*parts[skip:]) for skip in range(len(parts) + 1)]
     refusals = []

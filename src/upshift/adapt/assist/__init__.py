@@ -1,0 +1,1 @@
+"""A model reads what static analysis cannot, and each of its claims is checked against the source."""

@@ -1,0 +1,227 @@
+"""Lists and dictionaries."""
+
+from collections.abc import Hashable, Sequence
+
+from upshift.adapt.python.heap import Heap
+from upshift.adapt.python.values import (
+    ABSENT,
+    ITEMS,
+    OPEN,
+    Args,
+    Choice,
+    Const,
+    Ext,
+    Func,
+    Holder,
+    Map,
+    Obj,
+    Rest,
+    Seq,
+    Trail,
+    Unknown,
+    Value,
+    assuming,
+    bounded,
+    either,
+    is_maybe,
+    is_none,
+    string,
+    new_seq,
+    options,
+    rest,
+    resting_on,
+    same,
+    truth,
+    unknown,
+)
+
+NONE = Const(None)
+
+
+def key_of(value: Value) -> Hashable:
+    """A value as a dictionary's key, or `OPEN` if it is not known."""
+    if isinstance(value, Const):
+        key: Hashable = value.value
+        return key
+    if isinstance(value, Ext):
+        plain = not value.args and not value.index and value.path[0] in ("builtins", "inspect")
+        return value.path if plain else OPEN
+    return value if isinstance(value, Obj) else OPEN
+
+
+def _key_value(key: Hashable, trail: Trail) -> Value:
+    return key if isinstance(key, Value) else Ext(key) if isinstance(key, tuple) else Const(key, trail=trail)
+
+
+def like(original: Value, value: Value) -> Value:
+    """`value`, there only if `original` is."""
+    if isinstance(original, Choice) and is_maybe(original):
+        return Choice((ABSENT, *options(value)), original.fork, trail=original.trail)
+    return value
+
+
+def present(value: Value) -> Value:
+    if isinstance(value, Choice) and is_maybe(value):
+        return either([option for option in value.options if option is not ABSENT], value.fork, value.trail)
+    return value
+
+
+def one_of(item: Value) -> Value:
+    """What a loop's variable holds at this item."""
+    return Unknown(item.label, item.path, trail=item.trail) if isinstance(item, Rest) else present(item)
+
+
+def elements(value: Value) -> Sequence[Value]:
+    """What a loop over `value` meets."""
+    if isinstance(value, Obj) and value.mapping:
+        value = value.mapping
+    if isinstance(value, Seq):
+        return value.items
+    if isinstance(value, Map):
+        keys = [like(entry, _key_value(key, value.trail)) for key, entry in value.entries.items()]
+        return [*keys, *([rest(value.slots[OPEN])] if OPEN in value.slots else [])]
+    if isinstance(value, Choice) and len(filled := [one for one in value.options if truth(one) is not False]) == 1:
+        maybe = Choice((ABSENT,), value.fork, trail=value.trail)
+        return [item if isinstance(item, Rest) else like(maybe, present(item)) for item in elements(filled[0])]
+    return [rest(value)]
+
+
+def look_up(holder: Map, key: Value, default: Value | None) -> Value:
+    """`holder[key]`, or `holder.get(key, default)`."""
+    if (name := key_of(key)) is OPEN:
+        if isinstance(key, Choice):
+            return either([look_up(holder, option, default) for option in key.options], key.fork, key.trail)
+        held = [*map(present, holder.slots.values()), *([default] if default else [])]
+        return either(held, trail=key.trail) if len(held) > 1 else unknown(key)
+    missing = default or Unknown(f"the key {name!r}", (str(name),), trail=key.trail)
+    if OPEN in holder.slots:
+        gap = unknown(holder.slots[OPEN])
+        missing = Unknown(f"{name} in {gap.label}", (str(name),), trail=key.trail)
+        missing = or_default(missing, default) if gap.optional else missing
+    found = holder.slots.get(name, missing)
+    if is_maybe(found):
+        found = either([present(found), missing], trail=found.trail) if default else present(found)
+    return assuming(found, *key.trail.assumed)
+
+
+def or_default(gap: Unknown, default: Value | None) -> Value:
+    """What a setting that cannot be seen comes to, if the code gives it a default."""
+    if default is None or is_none(default) or string(default) == "":
+        return Unknown(gap.label, gap.path, default is not None, trail=gap.trail)
+    return assuming(default, f"{gap.label} is not given")
+
+
+def item_at(holder: Seq, index: Value) -> Value:
+    position = index.value if isinstance(index, Const) and isinstance(index.value, int) else None
+    if position is None:
+        return Unknown("an item of a list", trail=holder.trail)
+    passed = holder.items[: position + 1] if position >= 0 else holder.items[position:]
+    if new_seq(passed).exact and -len(holder.items) <= position < len(holder.items):
+        return assuming(holder.items[position], *index.trail.assumed)
+    return Unknown("an item of a list", trail=holder.trail)
+
+
+def merge_into(heap: Heap, holder: Map, other: Value) -> None:
+    """`holder.update(other)`."""
+    if isinstance(other, Obj) and other.mapping:
+        other = other.mapping
+    if isinstance(other, Choice) and all(isinstance(one, Map) or truth(one) is False for one in other.options):
+        maps = [one.slots if isinstance(one, Map) else {} for one in other.options]
+        keys = dict.fromkeys(key for slots in maps for key in slots)
+        other = Map(slots={k: either([slots.get(k, ABSENT) for slots in maps], other.fork, other.trail) for k in keys})
+    if isinstance(other, Map):
+        for key, value in list(other.slots.items()):
+            if isinstance(value, Choice) and is_maybe(value) and key in holder.slots:
+                value = either([holder.slots[key], present(value)], value.fork, value.trail)
+            put(heap, holder, key, value)
+        assuming(holder, *other.trail.assumed)
+    elif truth(other) is not False:
+        put(heap, holder, OPEN, other)
+
+
+def put(heap: Heap, holder: Map, key: Hashable, value: Value) -> None:
+    if key is OPEN:
+        value = unknown(value)
+        for name, old in holder.entries.items():
+            heap.write(holder, name, assuming(old, f"{value.label} does not override it"))
+    heap.write(holder, key, value)
+
+
+def copied(value: Value, depth: int = 0) -> Value:
+    """A copy of a list or a dictionary, and of those inside it down to `depth`."""
+    if isinstance(value, Seq):
+        return new_seq((copied(item, depth - 1) if depth else item for item in value.items), value.trail)
+    if isinstance(value, Map):
+        slots = {key: copied(held, depth - 1) if depth else held for key, held in value.slots.items()}
+        return Map(slots=slots, trail=value.trail)
+    return value
+
+
+def blur(heap: Heap, value: Value, gap: Unknown) -> None:
+    """Code that was not followed may have added to `value`."""
+    if isinstance(value, Seq) and not (value.items and isinstance(value.items[-1], Rest)):
+        heap.write(value, ITEMS, bounded([*value.items, rest(gap)]))
+    elif isinstance(value, Map):
+        put(heap, value, OPEN, gap)
+
+
+def seq_method(heap: Heap, holder: Seq, name: str, args: Args, gap: Unknown) -> Value:
+    items, first, second = list(holder.items), args.get(0), args.get(1)
+    index = first.value if isinstance(first, Const) and isinstance(first.value, int) else None
+    result: Value = NONE
+    if name in ("append", "add", "extend", "update") and first:
+        items += [first] if name in ("append", "add") else elements(first)
+        assuming(holder, *(first.trail.assumed if isinstance(first, Seq) else ()))
+    elif name == "insert" and second and (index == 0 or (index is not None and holder.exact)):
+        items.insert(max(-len(items), min(index, len(items))), second)
+    elif name == "clear":
+        items = []
+    elif name == "pop" and (first is None or index is not None) and items:
+        result = item_at(holder, first or Const(-1))
+        if not isinstance(result, Unknown) or (first is None and not isinstance(items[-1], Rest)):
+            items.pop(-1 if index is None else index)
+    elif name == "remove" and first and (hits := [item for item in items if _equal(item, first)]):
+        items.remove(hits[0])
+    elif name in ("insert", "remove", "pop", "sort", "reverse", "discard"):
+        items, result = [rest(gap)], gap
+    else:
+        return copied(holder) if name == "copy" else gap
+    heap.write(holder, ITEMS, bounded(items))
+    return result
+
+
+def _equal(a: Value, b: Value) -> bool:
+    both_functions = isinstance(a, Func) and isinstance(b, Func) and a.node is b.node
+    return both_functions or (isinstance(a, (Const, Holder)) and same(a, b))
+
+
+def map_method(heap: Heap, holder: Map, name: str, args: Args, gap: Unknown) -> Value:
+    key, default = args.get(0), args.get(1, "default")
+    if name in ("get", "pop", "setdefault") and key:
+        found = look_up(holder, key, default or (None if name == "pop" else NONE))
+        if name == "setdefault":
+            put(heap, holder, key_of(key), found)
+        elif name == "pop" and key_of(key) is not OPEN:
+            heap.write(holder, key_of(key), ABSENT)
+        return found
+    if name in ("update", "__init__"):
+        merge_into(heap, holder, key or NONE)
+        merge_into(heap, holder, as_map(args))
+        return NONE
+    if name in ("keys", "values", "items"):
+        views: list[Value] = []
+        for held, entry in zip(elements(holder), [*holder.entries.values(), gap], strict=False):
+            pair = (present(held), present(entry))
+            shown = new_seq(pair) if name == "items" else pair[name == "values"]
+            views.append(held if isinstance(held, Rest) else like(entry, shown))
+        return resting_on(new_seq(views), holder.trail)
+    if name == "clear":
+        for slot in list(holder.slots):
+            heap.write(holder, slot, ABSENT)
+    return copied(holder) if name == "copy" else gap
+
+
+def as_map(args: Args, trail: Trail = Trail()) -> Map:  # noqa: B008
+    """A call's keyword arguments."""
+    slots: dict[Hashable, Value] = dict(args.named.items())
+    return Map(slots=slots | ({OPEN: args.more} if args.more else {}), trail=trail)

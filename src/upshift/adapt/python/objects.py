@@ -1,0 +1,263 @@
+"""Modules, classes, instances and functions, and their attributes."""
+
+import ast
+import dataclasses
+import posixpath
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from upshift.adapt.python import paths
+from upshift.adapt.python.containers import NONE, as_map, copied, merge_into, or_default, present
+from upshift.adapt.python.values import (
+    Args,
+    Choice,
+    Class,
+    Const,
+    Ext,
+    Func,
+    Map,
+    Obj,
+    PathName,
+    Scope,
+    Trail,
+    Unknown,
+    Value,
+    Wrapped,
+    assuming,
+    either,
+    is_maybe,
+    new_seq,
+    unknown,
+)
+
+if TYPE_CHECKING:
+    from upshift.adapt.python.machine import Machine
+
+ENUMS = ("Enum", "StrEnum", "IntEnum")
+EMPTY = ("inspect", "_empty")
+VARIABLE = object()
+"""The slot of an outside object that holds the name of the first variable that it was given to."""
+
+_MAPS = ("dict", "Dict", "UserDict", "OrderedDict", "TypedDict")
+_FIELDS = ("Field", "field", "PrivateAttr", "ib")
+_MODEL_METHODS = ("model_dump", "dict", "model_json_schema", "schema", "model_validate")
+_LISTS = ("tools", "handoffs", "functions")
+"""Attributes of a framework's agent that start as empty lists."""
+
+
+class Parameter(NamedTuple):
+    """Of a function, or a field of a class."""
+
+    name: str
+    hint: ast.expr | None
+    default: ast.expr | None
+    positional: bool = True
+
+
+def parameters(func: Func) -> list[Parameter]:
+    spec = func.node.args
+    ordered = [*spec.posonlyargs, *spec.args]
+    defaults = [*[None] * (len(ordered) - len(spec.defaults)), *spec.defaults, *spec.kw_defaults]
+    return [
+        Parameter(arg.arg, arg.annotation, default, index < len(ordered))
+        for index, (arg, default) in enumerate(zip([*ordered, *spec.kwonlyargs], defaults, strict=True))
+    ]
+
+
+def hint_text(m: "Machine", hint: ast.expr, scope: Scope) -> str:
+    """A hint as it is written, and the name of what it stands for if it is an alias."""
+    value = m.evaluate(hint, scope)
+    return f"{ast.unparse(hint)} {value.name if isinstance(value, Ext) else ''}"
+
+
+def fields(cls: Class) -> list[tuple[Parameter, Class]]:
+    """The annotated attributes of a class, each with the class that declares it."""
+    found = {
+        node.target.id: (Parameter(node.target.id, node.annotation, node.value), owner)
+        for owner in reversed(cls.lineage)
+        for node in owner.node.body
+        if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name)
+        if "ClassVar" not in ast.unparse(node.annotation)
+    }
+    return list(found.values())
+
+
+def given(
+    m: "Machine", value: Value | None, parameter: Parameter, scope: Scope, more: Value | None, spread: bool = False
+) -> Value:
+    """What a parameter holds: the argument, or its default. `more` stands for arguments that cannot be seen."""
+    if value is not None and not is_maybe(value):
+        return value
+    gap = Unknown(parameter.name, (parameter.name,), trail=m.here)
+    default = default_of(m, m.evaluate(parameter.default, scope)) if parameter.default and not spread else None
+    if value is not None:
+        return either([present(value), default or gap], getattr(value, "fork", 0), value.trail)
+    if more is None:
+        return default or gap
+    if not unknown(more).optional:
+        return Unknown(f"{parameter.name} in {unknown(more).label}", gap.path, trail=more.trail)
+    return default if isinstance(default, Unknown) else or_default(gap, default)
+
+
+def default_of(m: "Machine", declared: Value) -> Value | None:
+    """The default that a field's declaration gives, if any."""
+    if isinstance(declared, Ext) and declared.name in _FIELDS and declared.args:
+        if factory := declared.args.get(None, "default_factory", "factory"):
+            return m.call(factory, Args())
+        declared = declared.args.get(0, "default") or Const(...)
+    return None if isinstance(declared, Const) and declared.value is ... else declared
+
+
+def docstring(body: Sequence[ast.stmt] | ast.expr, scope: Scope) -> Const:
+    match body:
+        case [ast.Expr(value=ast.Constant(value=str() as text)) as node, *_]:
+            return Const(text, trail=Trail((scope.source.cite(node.lineno),)))
+    return NONE
+
+
+def imported(m: "Machine", dotted: str, level: int = 0, name: str = "") -> Value:
+    if (path := m.modules.find(m.frame.scope.source.path, dotted, level, name)) is None:
+        return m.gap(f"the module {dotted}") if level else Ext(tuple(dotted.split(".")), trail=m.here)
+    return m.load(path)
+
+
+def member(cls: Class, name: str, after: Class | None = None) -> Value | None:
+    lineage = cls.lineage
+    rest = lineage[lineage.index(after) + 1 :] if after in lineage and after else lineage
+    return next((known.slots[name] for known in rest if name in known.slots), None)
+
+
+def special(m: "Machine", instance: Obj, *names: str) -> Value | None:
+    """The first of these methods that the instance's class defines."""
+    name = next((name for name in names if instance.cls and member(instance.cls, name)), None)
+    return attribute(m, instance, name) if name else None
+
+
+def plain(value: Value) -> Value:
+    """A member of an enumeration of strings or numbers, as what it equals."""
+    mixed = isinstance(value, Obj) and value.cls and value.cls.extends("str", "int", "StrEnum", "IntEnum")
+    return value.slots.get("value", value) if isinstance(value, Obj) and mixed else value
+
+
+def as_text(m: "Machine", value: Value) -> Value:
+    if isinstance(value, Obj) and (method := special(m, value, "__str__")):
+        return m.call(method, Args())
+    return plain(value) if isinstance(value, Obj) and value.cls and value.cls.extends("StrEnum") else value
+
+
+def iterated(m: "Machine", value: Value) -> Value:
+    if isinstance(value, Class) and value.extends(*ENUMS):
+        return new_seq(held for held in value.slots.values() if isinstance(held, Obj))
+    if isinstance(value, Obj) and (method := special(m, value, "__iter__", "__aiter__")):
+        return m.call(method, Args())
+    return value
+
+
+def attribute(m: "Machine", holder: Value, name: str) -> Value:
+    if found := _attribute(m, holder, name):
+        return present(found)
+    gap = unknown(holder)
+    label = f"{gap.label}.{name}" if isinstance(holder, Unknown) and len(gap.label) < 60 else name
+    return Unknown(label, (*gap.path[-6:], name), trail=gap.trail if isinstance(holder, Unknown) else m.here)
+
+
+def _attribute(m: "Machine", holder: Value, name: str) -> Value | None:
+    match holder:
+        case Choice():
+            live = [one for one in holder.options if not (isinstance(one, Const) and one.value is None)]
+            return either([attribute(m, one, name) for one in live], holder.fork, holder.trail)
+        case Scope():
+            beside = m.modules.at(posixpath.join(posixpath.dirname(holder.source.path), name))
+            is_package = holder.source.path.endswith("__init__.py")
+            return holder.slots.get(name) or (m.load(beside) if beside and is_package else None)
+        case Ext():
+            return _outside(m, holder, name)
+        case Obj() | Class():
+            return holder.slots.get(name) if isinstance(holder, Obj) and name in holder.slots else _of_class(m, holder, name)
+        case Wrapped(kind="super", inner=Obj() | Class() as instance):
+            return _of_class(m, instance, name, m.frame.func.owner if m.frame.func else None)
+        case Func():
+            shown = holder.shown
+            known = {"__name__": Const(shown.name, trail=shown.trail), "__doc__": docstring(shown.node.body, shown.scope)}
+            return holder.attributes.get(name) or known.get(name)
+        case PathName() if part := paths.part(holder, name):
+            return part
+    return None if isinstance(holder, Unknown) else Wrapped("method", holder, name, trail=m.here)
+
+
+def _outside(m: "Machine", holder: Ext, name: str) -> Value:
+    # An object is taken to keep its arguments as attributes, except where a method has the same name.
+    keeps = holder.args and holder.name[:1].isupper() and holder.path[0] != "pydantic_ai"
+    if found := holder.slots.get(name) or (holder.args.named.get(name) if holder.args and keeps else None):
+        return found
+    if name in _LISTS and holder.name.endswith("Agent"):
+        return holder.slots.setdefault(name, new_seq([], m.here))
+    if holder.path[0] == "inspect" and name in ("empty", "_empty"):
+        return Ext(EMPTY)
+    return Ext((*holder.path[:12], name), holder if holder.args or holder.index else holder.owner, trail=m.here)
+
+
+def _of_class(m: "Machine", holder: Obj | Class, name: str, after: Class | None = None) -> Value | None:
+    instance, cls = (holder, holder.cls) if isinstance(holder, Obj) else (None, holder)
+    if instance and name == "__dict__":
+        return Map(slots=dict(instance.slots), trail=instance.trail)
+    if cls is None:
+        return None
+    if (found := member(cls, name, after)) is None:
+        return _built_in(m, holder, cls, name)
+    if not isinstance(found, Func) or found.mark("staticmethod"):
+        return found
+    if found.mark("classmethod"):
+        return dataclasses.replace(found, bound=cls)
+    bound = dataclasses.replace(found, bound=instance) if instance and not found.bound else found
+    return m.call(bound, Args()) if instance and found.mark("property", "cached_property") else bound
+
+
+def _built_in(m: "Machine", holder: Obj | Class, cls: Class, name: str) -> Value | None:
+    known = {"__name__": Const(cls.node.name, trail=cls.trail), "__class__": cls}
+    if name in known or name == "__doc__":
+        return known.get(name) or docstring(cls.node.body, cls.scope)
+    if isinstance(holder, Obj) and holder.mapping and hasattr(dict, name):
+        return Wrapped("method", holder.mapping, name)
+    if name in _MODEL_METHODS or (name == "__init__" and cls.extends("BaseModel", "BaseSettings")):
+        return Wrapped("method", holder, name)
+    base = next((base for base in cls.foreign if base.path[0] not in ("abc", "typing", "builtins")), None)
+    return Ext(base.path, trail=m.here) if base and name == "__init__" else None
+
+
+def construct(m: "Machine", cls: Class, args: Args) -> Value:
+    if cls.extends(*ENUMS):
+        wanted = plain(args.get(0) or NONE)
+        found = (one for one in cls.slots.values() if isinstance(one, Obj) and isinstance(wanted, Const))
+        hit = next((one for one in found if getattr(one.slots["value"], "value", ...) == getattr(wanted, "value", 0)), None)
+        return assuming(hit, *wanted.trail.assumed) if hit else m.gap(f"a member of {cls.node.name}")
+    made = Obj(cls, Map(trail=m.here) if cls.extends(*_MAPS) else None, trail=m.here)
+    if not m.off_default:
+        m.instances.append(made)
+    if start := special(m, made, "__init__"):
+        m.call(start, args)
+    elif made.mapping:
+        merge_into(m.heap, made.mapping, args.get(0) or NONE)
+        merge_into(m.heap, made.mapping, as_map(args))
+    else:
+        fill(m, made, args)
+    return made.mapping if made.mapping and cls.extends("TypedDict") else made
+
+
+def fill(m: "Machine", made: Obj, args: Args) -> None:
+    """What the constructor of a dataclass or a pydantic model does."""
+    assert made.cls
+    more = args.more or (Unknown("the environment", optional=True) if made.cls.extends("BaseSettings") else None)
+    made.slots |= args.named
+    for index, (field, owner) in enumerate(fields(made.cls)):
+        override = member(made.cls, field.name)
+        if (value := args.get(index, field.name)) is None and override and override is not owner.slots.get(field.name):
+            value = override
+        made.slots[field.name] = value if value and not is_maybe(value) else copied(given(m, value, field, owner.scope, more))
+    if finish := special(m, made, "__post_init__", "model_post_init"):
+        m.call(finish, Args())
+
+
+def field_values(instance: Obj) -> Iterator[tuple[str, Value]]:
+    names = [field.name for field, _ in fields(instance.cls)] if instance.cls else []
+    return ((name, instance.slots[name]) for name in names if name in instance.slots)

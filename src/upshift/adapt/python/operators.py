@@ -1,0 +1,185 @@
+"""Operators, comparisons and indexing."""
+
+import ast
+import contextlib
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from upshift.adapt.python import objects, paths, strings
+from upshift.adapt.python.containers import copied, elements, item_at, key_of, like, look_up, merge_into, one_of, put
+from upshift.adapt.python.values import (
+    OPEN,
+    Args,
+    Choice,
+    Class,
+    Const,
+    Ext,
+    Func,
+    Map,
+    Obj,
+    PathName,
+    Rest,
+    Seq,
+    Text,
+    Trail,
+    Unknown,
+    Value,
+    Wrapped,
+    either,
+    is_maybe,
+    new_seq,
+    options,
+    same,
+    settled,
+    string,
+    truth,
+    unknown,
+)
+
+if TYPE_CHECKING:
+    from upshift.adapt.python.machine import Machine
+
+_PLAIN: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+
+
+def answer(m: "Machine", verdict: bool | None, *grounds: Value) -> Value:
+    assumed = tuple(dict.fromkeys(note for ground in grounds for note in ground.trail.assumed))
+    return m.gap("a condition") if verdict is None else Const(verdict, trail=Trail((m.cite,), assumed[:6]))
+
+
+def _is_text(value: Value) -> bool:
+    return all(isinstance(one, Text) or string(one) is not None for one in options(value))
+
+
+def _number(value: Value) -> float | None:
+    small = isinstance(value, Const) and isinstance(value.value, (int, float)) and abs(value.value) < 1e15
+    return value.value if small else None  # type: ignore[attr-defined]
+
+
+def binary(m: "Machine", op: ast.operator, left: Value, right: Value) -> Value:
+    if (a := _number(left)) is not None and (b := _number(right)) is not None and type(op) in _PLAIN:
+        with contextlib.suppress(ArithmeticError):
+            return Const(_PLAIN[type(op)](a, b), trail=left.trail.plus(right.trail, built=True))
+    match op:
+        case ast.Add() if _is_text(left) or _is_text(right):
+            return strings.concat([left, right], Trail())
+        case ast.Add() if any(isinstance(one, Seq) for side in (left, right) for one in options(side)):
+            trail = m.here.plus(Trail(assumed=left.trail.assumed + right.trail.assumed))
+            return new_seq([*elements(left), *elements(right)], trail)
+        case ast.Mult() if string(left) and isinstance(times := _number(right), int) and times <= 200:
+            return strings.concat([left] * times, Trail())
+        case ast.Mod() if isinstance(left, (Const, Text)) and _is_text(left):
+            return strings.percent(left, right)
+        case ast.Div() if isinstance(left, PathName):
+            return paths.join([left, right], PathName) or m.gap("a path")
+        case ast.BitOr() if isinstance(left, Map) or isinstance(right, Map):
+            merged = Map(trail=m.here)
+            merge_into(m.heap, merged, left)
+            merge_into(m.heap, merged, right)
+            return merged
+        case ast.BitOr():  # A union of types, or a chain of a framework's steps.
+            return Ext(("typing", "Union"), index=(left, right), trail=m.here)
+    return m.gap("a value that the code works out")
+
+
+def _equal(a: Value, b: Value) -> bool | None:
+    if isinstance(a, Choice) or isinstance(b, Choice):
+        verdicts = {_equal(one, other) for one in options(a) for other in options(b)}
+        return verdicts.pop() if len(verdicts) == 1 else None
+    a, b = objects.plain(a), objects.plain(b)
+    for one, other in ((a, b), (b, a)):
+        if isinstance(one, Unknown) or (isinstance(one, Ext) and key_of(one) is OPEN):
+            absent = isinstance(other, Const) and other.value is None
+            return False if absent and truth(one) else None
+        if isinstance(one, Text) and _is_text(other):
+            return None
+    if isinstance(a, Const) and isinstance(b, Const):
+        return bool(a.value == b.value)
+    if type(a) is type(b) and isinstance(a, (Seq, Map, Func, Wrapped)) and a is not b:
+        with contextlib.suppress(ValueError):
+            return strings.literal(a) == strings.literal(b)
+        return None
+    return same(a, b)
+
+
+def _holds(container: Value, member: Value) -> bool | None:
+    if (whole := string(container)) is not None:
+        return None if (part := string(member)) is None else part in whole
+    if isinstance(container, Text):
+        return any(isinstance(p, str) and (string(member) or "\0") in p for p in container.parts) or None
+    verdicts = {
+        None if (found := _equal(one_of(item), member)) and is_maybe(item) else found for item in elements(container)
+    }
+    return True in verdicts or (None if None in verdicts else False)
+
+
+def compare(m: "Machine", op: ast.cmpop, left: Value, right: Value) -> Value:
+    left, right, verdict = settled(left), settled(right), None
+    if isinstance(op, (ast.Eq, ast.NotEq, ast.Is, ast.IsNot)):
+        verdict = _equal(left, right)
+    elif isinstance(op, (ast.In, ast.NotIn)):
+        m.step(len(elements(right)) // 4)
+        verdict = _holds(right, left)
+    elif (a := _number(left)) is not None and (b := _number(right)) is not None:
+        verdict = _PLAIN[type(op)](a, b)
+    if verdict is not None and isinstance(op, (ast.NotEq, ast.IsNot, ast.NotIn)):
+        verdict = not verdict
+    return answer(m, verdict, left, right)
+
+
+def item(m: "Machine", holder: Value, key: Value) -> Value:
+    match holder:
+        case Choice():
+            return either([item(m, one, key) for one in holder.options], holder.fork, holder.trail)
+        case Obj() if method := objects.special(m, holder, "__getitem__"):
+            return m.call(method, Args([key]))
+        case (Obj(mapping=Map() as entries)) | (Map() as entries):
+            return look_up(entries, objects.plain(key), None)
+        case Seq():
+            return item_at(holder, key)
+        case Class():
+            return holder
+        case Ext(path=("os", "environ")):
+            return m.gap(f"${string(key) or 'a variable'}")
+        case Ext(path=("os", *_)) | Ext(args=Args()) | Unknown():
+            gap = unknown(holder)
+            label = f"{gap.label}[{key.value!r}]" if isinstance(key, Const) and len(gap.label) < 60 else gap.label
+            return Unknown(label, gap.path, trail=gap.trail if gap.trail.cites else m.here)
+        case Ext():
+            index = key.items if isinstance(key, Seq) else (key,)
+            return Ext(holder.path, holder.owner, index=index, trail=m.here)
+    return m.gap("an item")
+
+
+def sliced(m: "Machine", whole: Value, bounds: Sequence[Value]) -> Value:
+    with contextlib.suppress(ValueError, TypeError):
+        part = slice(*map(strings.literal, bounds))
+        if isinstance(whole, Seq) and (whole.exact or part == slice(None)):
+            return new_seq(whole.items[part], whole.trail)
+        if (text := string(whole)) is not None:
+            return Const(text[part], trail=whole.trail)
+    return m.gap("a part of a list or a text")
+
+
+def pairs(m: "Machine", given: Value) -> Value:
+    """`dict(given)`."""
+    if isinstance(source := getattr(given, "mapping", None) or given, Map):
+        return copied(source)
+    made = Map(trail=m.here)
+    for entry in elements(given):
+        if isinstance(pair := one_of(entry), Seq) and len(pair.items) == 2 and not isinstance(entry, Rest):
+            put(m.heap, made, key_of(objects.plain(pair.items[0])), like(entry, pair.items[1]))
+        else:
+            put(m.heap, made, OPEN, pair)
+    return made

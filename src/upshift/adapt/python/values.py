@@ -1,0 +1,334 @@
+"""What an expression may evaluate to. Every value carries the lines that it came from."""
+
+import ast
+import copy
+import itertools
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+from upshift.adapt.findings import Cite
+from upshift.adapt.repo import Source
+
+MAX_OPTIONS = 8
+MAX_ITEMS = 1_000
+MAX_TEXT = 400_000
+
+serial = itertools.count(1)
+"""Orders the births of holders and the starts of branches."""
+
+
+class Trail(NamedTuple):
+    cites: tuple[Cite, ...] = ()
+    assumed: tuple[str, ...] = ()
+    """The defaults that the value rests on."""
+    built: bool = False
+    """Whether it was put together, and is not one literal."""
+
+    def plus(self, *others: "Trail", built: bool = False) -> "Trail":
+        cites, assumed = self.cites, self.assumed
+        for other in others:
+            cites, assumed, built = cites + other.cites, assumed + other.assumed, built or other.built
+        return Trail(tuple(dict.fromkeys(cites))[:12], tuple(dict.fromkeys(assumed))[:6], built or self.built)
+
+
+@dataclass(eq=False)
+class Value:
+    trail: Trail = field(default=Trail(), kw_only=True)
+
+
+@dataclass(eq=False)
+class Const(Value):
+    value: Any
+
+
+class PathName(Const):
+    """A `pathlib` path."""
+
+
+@dataclass(eq=False)
+class Unknown(Value):
+    """A hole. `label` says what it stands for, and `path` holds the attributes and keys since asked of it."""
+
+    label: str
+    path: tuple[str, ...] = ()
+    optional: bool = False
+    """Whether it is an override that is empty unless someone gives it, such as an environment variable."""
+
+
+class Rest(Unknown):
+    """In a list: any number of unknown items."""
+
+
+@dataclass(eq=False)
+class Text(Value):
+    """A string with holes in it."""
+
+    parts: tuple[str | Unknown, ...]
+
+
+@dataclass(eq=False)
+class Choice(Value):
+    """One of several values, by a condition that the source does not settle."""
+
+    options: tuple[Value, ...]
+    fork: int = 0
+    """The same for choices that one condition decides."""
+
+
+@dataclass(eq=False)
+class Wrapped(Value):
+    """A value in a thin cover: `json` text, an open `file`, a `template`, a builtin's `method`, a `partial`."""
+
+    kind: str
+    inner: Value
+    name: str = ""
+    given: "Args | None" = None
+
+
+@dataclass(eq=False)
+class Holder(Value):
+    """A value that can change. Its slots are written through the heap, so that branches can be undone."""
+
+    slots: dict[Hashable, Value] = field(default_factory=dict, kw_only=True)
+    born: int = field(default_factory=serial.__next__, kw_only=True)
+
+
+ABSENT = Const(None)
+"""The option, in a choice, of a key or an item that is not there."""
+ITEMS = object()
+OPEN = object()
+"""The slot of a map that has keys beyond the known ones."""
+
+
+@dataclass(eq=False)
+class Items(Value):
+    values: tuple[Value, ...]
+
+
+class Seq(Holder):
+    """A list, a tuple or a set."""
+
+    @property
+    def items(self) -> tuple[Value, ...]:
+        held = self.slots[ITEMS]
+        return held.values if isinstance(held, Items) else ()
+
+    @property
+    def exact(self) -> bool:
+        return not any(isinstance(item, Rest) or is_maybe(item) for item in self.items)
+
+
+class Map(Holder):
+    @property
+    def entries(self) -> dict[Any, Value]:
+        return {key: value for key, value in self.slots.items() if key is not OPEN}
+
+    @property
+    def exact(self) -> bool:
+        return OPEN not in self.slots and not any(map(is_maybe, self.slots.values()))
+
+
+@dataclass(eq=False)
+class Scope(Holder):
+    """The names of a module, which has no parent, or of one call."""
+
+    source: Source
+    parent: "Scope | None" = None
+
+
+@dataclass(eq=False)
+class Args:
+    positional: list[Value] = field(default_factory=list)
+    named: dict[str, Value] = field(default_factory=dict)
+    more: Value | None = None
+    """What was spread into the call with `**` and is not known."""
+
+    def get(self, index: int | None, *names: str) -> Value | None:
+        if index is not None and index < len(self.positional):
+            return self.positional[index]
+        return next((self.named[name] for name in names if name in self.named), None)
+
+
+@dataclass(eq=False)
+class Ext(Holder):
+    """Something from outside the repository, known by its dotted name and by what it was called with."""
+
+    path: tuple[str, ...]
+    owner: "Ext | None" = None
+    """The nearest call on the way to it: `OpenAI()` for `OpenAI().chat`."""
+    args: Args | None = None
+    index: tuple[Value, ...] = ()
+    """What stood in square brackets, as in `list[str]`."""
+
+    @property
+    def name(self) -> str:
+        return self.path[-1]
+
+
+@dataclass(eq=False)
+class Class(Holder):
+    node: ast.ClassDef
+    scope: Scope
+    bases: tuple[Value, ...]
+
+    @property
+    def lineage(self) -> list["Class"]:
+        """Itself and its bases in the repository, nearest first."""
+        found = [self]
+        for known in found:
+            found += [base for base in known.bases if isinstance(base, Class) and base not in found]
+        return found
+
+    @property
+    def foreign(self) -> list[Ext]:
+        return [base for known in self.lineage for base in known.bases if isinstance(base, Ext)]
+
+    def extends(self, *names: str) -> bool:
+        return any(base.name in names for base in self.foreign)
+
+
+@dataclass(eq=False)
+class Obj(Holder):
+    cls: Class | None
+    mapping: Map | None = None
+    """The entries of an instance of a subclass of `dict`."""
+
+
+@dataclass(eq=False)
+class Func(Value):
+    node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+    scope: Scope
+    marks: tuple[Ext, ...] = ()
+    """Its decorators from outside the repository."""
+    bound: Value | None = None
+    owner: Class | None = None
+    attributes: dict[str, Value] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return getattr(self.node, "name", "<lambda>")
+
+    @property
+    def shown(self) -> "Func":
+        """The function whose name, docstring and signature this one has, through `functools.wraps`."""
+        wraps = self.mark("wraps")
+        inner = wraps.args.get(0) if wraps and wraps.args else None
+        return inner.shown if isinstance(inner, Func) else self
+
+    def mark(self, *names: str) -> Ext | None:
+        return next((mark for mark in self.marks if mark.name in names), None)
+
+
+V = TypeVar("V", bound=Value)
+
+
+def resting_on(value: V, trail: Trail) -> V:
+    """`value` with more in its trail. A holder keeps its identity."""
+    if value is ABSENT or not (trail.cites or trail.assumed or trail.built) or isinstance(value, (Scope, Class, Ext, Func)):
+        return value
+    changed = value if isinstance(value, Holder) else copy.copy(value)
+    changed.trail = value.trail.plus(trail)
+    return changed
+
+
+def assuming(value: V, *assumed: str) -> V:
+    return resting_on(value, Trail(assumed=assumed))
+
+
+def bounded(items: Iterable[Value]) -> Items:
+    values = tuple(itertools.islice(items, MAX_ITEMS + 1))
+    return Items(values if len(values) <= MAX_ITEMS else (*values[:-1], Rest(f"items past the first {MAX_ITEMS:,}")))
+
+
+def new_seq(items: Iterable[Value], trail: Trail = Trail()) -> Seq:  # noqa: B008
+    return Seq(slots={ITEMS: bounded(items)}, trail=trail)
+
+
+def unknown(value: Value) -> Unknown:
+    """The hole that `value` leaves where it cannot be used."""
+    if isinstance(value, Unknown):
+        return value
+    if isinstance(value, Ext):
+        shown = ".".join(value.path[-3:]).removeprefix("builtins.")
+        return Unknown(shown + "()" * bool(value.args), value.path, trail=value.trail)
+    what = "a value that depends on a condition" if isinstance(value, Choice) else "a value that the code works out"
+    return Unknown(what, trail=value.trail)
+
+
+def rest(value: Value) -> Rest:
+    gap = unknown(value)
+    return Rest(gap.label, gap.path, gap.optional, trail=gap.trail)
+
+
+def is_maybe(value: Value) -> bool:
+    return isinstance(value, Choice) and ABSENT in value.options
+
+
+def options(value: Value) -> tuple[Value, ...]:
+    return value.options if isinstance(value, Choice) else (value,)
+
+
+def string(value: Value | None) -> str | None:
+    return value.value if isinstance(value, Const) and isinstance(value.value, str) else None
+
+
+def is_none(value: Value | None) -> bool:
+    return value is None or (isinstance(value, Const) and value.value is None)
+
+
+def same(a: Value, b: Value) -> bool:
+    if a is b or a is ABSENT or b is ABSENT:
+        return a is b
+    if isinstance(a, Const) and isinstance(b, Const):
+        return type(a.value) is type(b.value) and bool(a.value == b.value)
+    if isinstance(a, Unknown) and isinstance(b, Unknown):
+        return a.optional == b.optional and type(a) is type(b)
+    if isinstance(a, Text) and isinstance(b, Text):
+        return [getattr(part, "label", part) for part in a.parts] == [getattr(part, "label", part) for part in b.parts]
+    if isinstance(a, Ext) and isinstance(b, Ext):
+        return a.path == b.path and a.owner is b.owner and not (a.args or b.args or a.index or b.index)
+    return False
+
+
+def either(values: Sequence[Value], fork: int = 0, trail: Trail = Trail()) -> Value:  # noqa: B008
+    """The value that is one of these."""
+    distinct: list[Value] = []
+    for value in values:
+        for option in options(value):
+            if not any(same(option, kept) for kept in distinct):
+                distinct.append(option if option is value else assuming(option, *value.trail.assumed))
+        if len(distinct) > MAX_OPTIONS:
+            return Unknown(f"one of more than {MAX_OPTIONS} values", trail=trail.plus(value.trail))
+    if len(distinct) == 1:
+        return distinct[0]
+    return Choice(tuple(distinct), fork, trail=trail) if distinct else Unknown("nothing", trail=trail)
+
+
+def settled(value: Value) -> Value:
+    """An override that nobody gives is None."""
+    if isinstance(value, Unknown) and value.optional and not isinstance(value, Rest):
+        return Const(None, trail=Trail(assumed=(f"{value.label} is not given",)))
+    return value
+
+
+def truth(value: Value) -> bool | None:
+    """Whether a value is true, or None if that is not settled."""
+    match value:
+        case Const():
+            return bool(value.value)
+        case Text():
+            return any(isinstance(part, str) for part in value.parts) or None
+        case Seq():
+            sure = any(not isinstance(item, Rest) and not is_maybe(item) for item in value.items)
+            return sure or (None if value.items else False)
+        case Map():
+            return any(not is_maybe(entry) for entry in value.entries.values()) or (None if value.slots else False)
+        case Choice():
+            truths = {truth(option) for option in value.options}
+            return truths.pop() if len(truths) == 1 else None
+        case Obj():
+            return truth(value.mapping) if value.mapping else True
+        case Ext():
+            return (value.name[:1].isupper() and not value.name.isupper()) or None
+    return None if isinstance(value, Unknown) else True

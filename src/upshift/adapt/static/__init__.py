@@ -1,0 +1,1 @@
+"""Finding agents in Python source, with no model."""

@@ -1,0 +1,49 @@
+"""The tools of an agent that loads them from a folder, which the evaluator does not follow."""
+
+import ast
+import contextlib
+import re
+
+from upshift.adapt.findings import Agent, Found, tool_name
+from upshift.adapt.python import objects
+from upshift.adapt.python.machine import Machine, OutOfSteps
+from upshift.adapt.python.modules import Modules
+from upshift.adapt.python.values import Args, Func, Map, Value
+from upshift.adapt.repo import is_test
+from upshift.adapt.static import tools
+
+_SCHEMA = re.compile(r"""["'](parameters|input_schema)["']\s*:""")
+_MOST_FILES = 100
+
+
+def add_plugins(modules: Modules, agent: Agent) -> None:
+    """Offer each tool that the agent's package writes out. The hole stays, as no line ties them to the agent."""
+    if not any(tools.FROM_A_FOLDER in tool.gaps for tool in agent.tools):
+        return
+    repo, package = modules.repo, agent.site.file.rpartition("/")[0]
+    while package and f"{package.rpartition('/')[0]}/__init__.py" in repo.names:
+        package = package.rpartition("/")[0]
+    paths = (path for path in repo.files if path.startswith(package) and path.endswith(".py") and not is_test(path))
+    defining = [path for path in paths if (source := repo.read(path)) and _SCHEMA.search(source.text)]
+    for path in defining[:_MOST_FILES]:
+        for tool in _written_in(modules, path):
+            if tool.value and "function" in tool.value and tool_name(tool.value) not in agent.tool_names:
+                agent.tools.append(tool.noting("in the agent's package, and perhaps not among those that are loaded"))
+
+
+def _written_in(modules: Modules, path: str) -> list[Found]:
+    m = Machine(modules, lambda _: False, lambda *_: False)
+    scope, found = m.load(path), []
+    with m.inside(scope), contextlib.suppress(OutOfSteps, RecursionError):
+        values = list(scope.slots.values())
+        for func in list(m.defined.values()):
+            if func.scope.source is scope.source and _SCHEMA.search(ast.unparse(func.node)):
+                values.append(m.call(_callable(m, func), Args(more=m.gap("an argument"))))
+        for value in values:
+            if isinstance(value, Map) and {"function", "parameters", "input_schema"} & value.slots.keys():
+                found.append(tools.written(m, value, ""))
+    return found
+
+
+def _callable(m: Machine, func: Func) -> Value:
+    return objects.attribute(m, func.owner, func.name) if func.owner else func

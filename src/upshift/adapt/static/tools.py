@@ -1,0 +1,213 @@
+"""Tools: written out, or made from functions and classes in the way that each framework does it."""
+
+import inspect
+import re
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import docstring_parser
+
+from upshift.adapt.findings import Found, chat_tool, hole
+from upshift.adapt.python import objects, schemas
+from upshift.adapt.python.containers import NONE, elements, present
+from upshift.adapt.python.machine import Machine
+from upshift.adapt.python.paths import LISTING
+from upshift.adapt.python.values import Args, Class, Const, Ext, Func, Obj, Rest, Seq, Value, string, truth
+from upshift.adapt.static import plain
+from upshift.jsontext import Json
+from upshift.wire import WIRES
+
+FROM_A_FOLDER = "the tools are loaded from the files of a folder"
+
+_WRAPPERS = {
+    "function_tool",
+    "tool",
+    "tool_plain",
+    "Tool",
+    "FunctionTool",
+    "StructuredTool",
+    "from_function",
+    "from_defaults",
+    "beta_tool",
+    "beta_async_tool",
+}
+_INJECTED = re.compile(r"RunContext|ToolContext|ToolRuntime|RunnableConfig|Injected[A-Z]")
+_NAME = re.compile(r"[\w.:-]{1,128}")
+
+
+@dataclass(frozen=True)
+class Style:
+    """How a framework turns a function into a tool."""
+
+    title: str
+    titles: bool = False
+    """Whether the schema keeps pydantic's titles."""
+    closed: bool = False
+    strict: bool = False
+    inline: bool = False
+    """Whether definitions are written in place."""
+    whole_docstring: bool = False
+    """Whether the docstring of a decorated function is the description as it stands."""
+    bare_types: bool = False
+    """Whether a parameter has only a type, and that a string unless the hint is a plain builtin."""
+
+
+ANTHROPIC = Style("the Anthropic SDK", titles=True, closed=True)
+
+
+def listed(m: Machine, tools: Value | None, read: Callable[[Value], Found]) -> list[Found]:
+    """Each entry of a list of tools, through `read`."""
+    if tools is None or plain.is_unset(tools):
+        return []
+    given = plain.if_set(tools)
+    notes = (*plain.condition_on(tools), *(f"if {note}" for note in given.trail.assumed))
+    result = []
+    for item in elements(given):
+        m.step()
+        if isinstance(item, Rest):
+            result.append(hole(FROM_A_FOLDER, *item.trail.cites) if LISTING in item.path else plain.missing(item))
+        else:
+            result.append(read(present(item)).noting(*notes, *plain.condition_on(item)))
+    return result
+
+
+def written(m: Machine, value: Value, endpoint: str) -> Found:
+    """A tool as it is given to an SDK."""
+    if isinstance(value, Ext) and value.name == "pydantic_function_tool" and value.args:
+        style = Style("the OpenAI SDK", titles=True, strict=True)
+        return made(m, value.args.get(0, "model") or NONE, style, value.args)
+    if isinstance(value, (Func, Ext)):
+        return made(m, value, ANTHROPIC) if endpoint == "messages" else plain.missing(value)
+    result = plain.found(value)
+    if not isinstance(tool := result.value, dict):
+        return plain.missing(value)
+    if "function" not in tool and "type" not in tool and "input_schema" not in tool:
+        tool = {"type": "function", "function": tool}
+    elif "function" not in tool:
+        wire = WIRES["messages" if "input_schema" in tool else "responses"]
+        tool = wire.read_request({"tools": [tool]}).setup.tools[0]
+    declared = tool.get("function", tool)
+    name = declared.get("name", None if tool.get("type") == "function" else tool.get("type")) if isinstance(declared, dict) else None
+    if not (isinstance(name, str) and _NAME.fullmatch(name)):
+        return Found(None, result.cites, gaps=result.gaps or ("a tool without a name",))
+    return replace(result, value=tool)
+
+
+def made(m: Machine, value: Value, style: Style, options: Args | None = None) -> Found:
+    """The tool that a framework makes of a function, a model or one of its own wrappers."""
+    if isinstance(value, Ext) and value.name in _WRAPPERS and value.args:
+        named = (value.owner.args.named if value.owner and value.owner.name == value.name and value.owner.args else {})
+        options = Args(named=named | value.args.named)
+        value = value.args.get(0, "func", "function", "fn", "coroutine") or NONE
+    elif isinstance(value, Func) and (mark := value.mark(*_WRAPPERS)):
+        options = mark.args or Args()
+    elif isinstance(value, Obj) and value.cls and value.cls.extends("BaseTool"):
+        options = Args(named={name: objects.attribute(m, value, name) for name in ("name", "description")})
+        schema, run = objects.member(value.cls, "args_schema"), objects.special(m, value, "_run", "_arun")
+        value = schema or run or NONE
+    given = options or Args()
+    shape = given.get(None, "args_schema", "params_json_schema", "input_schema")
+    if not isinstance(value, (Func, Class)) and not (shape and given.get(0, "name")):
+        return plain.missing(value)
+    name, doc, cites = "", "", given.get(0, "name") or value
+    if isinstance(value, (Func, Class)):
+        name, doc = (string(objects.attribute(m, value, key)) or "" for key in ("__name__", "__doc__"))
+    description, described = _described(doc, style, given, decorated=options is not None and isinstance(value, Func))
+    schema = _schema(m, shape or value, style, described, name)
+    label = _override(given.get(0, "name_override", "name", "name_or_callable"), name)
+    about = _override(given.get(None, "description_override", "description"), description)
+    if not (isinstance(label.value, str) and _NAME.fullmatch(label.value)):
+        return hole("a tool whose name the code works out", *cites.trail.cites)
+    strict = style.strict and truth(given.get(None, "strict_mode", "strict_json_schema") or Const(True)) is not False
+    parameters = _styled(schema.value or {}, (schema.value or {}).get("$defs", {}), replace(style, strict=strict))
+    tool = chat_tool(label.value, about.value, parameters, **({"strict": strict} if style.strict else {}))
+    sources = (*(value.shown if isinstance(value, Func) else cites).trail.cites, *about.cites, *schema.cites)
+    note = f"made from the hints and the docstring, in the way of {style.title}"
+    return Found(tool, tuple(dict.fromkeys(sources)), (note,), about.gaps + schema.gaps)
+
+
+def _override(given: Value | None, default: str) -> Found:
+    return Found(default) if given is None or plain.is_unset(given) else plain.text(given)
+
+
+def _described(doc: str, style: Style, options: Args, *, decorated: bool) -> tuple[str, dict[str, str]]:
+    """The description of a tool, and those of its parameters."""
+    if style.bare_types:
+        return doc, {}
+    if style.whole_docstring and decorated and not truth(options.named.get("parse_docstring", NONE)):
+        return textwrap.dedent(doc).strip(), {}
+    try:
+        parsed = docstring_parser.parse(doc)
+    except (docstring_parser.ParseError, IndexError):
+        return inspect.cleandoc(doc), {}
+    described = {entry.arg_name: entry.description for entry in parsed.params if entry.description}
+    description = (parsed.description or "").strip()
+    if style.whole_docstring:
+        return description.replace("\n\n", " "), {name: text.replace("\n", " ") for name, text in described.items()}
+    return description, described
+
+
+def _schema(m: Machine, source: Value, style: Style, described: dict[str, str], name: str) -> Found:
+    if isinstance(source, Class):
+        model = schemas.of_model(m, source)
+        return replace(model, value={key: held for key, held in model.value.items() if style.titles or key != "description"})
+    if not isinstance(source, Func):
+        return plain.found(source)
+    func, builder = source.shown, schemas.Builder(m)
+    declared = [
+        (parameter, func.scope)
+        for parameter in objects.parameters(func)[bool(source.bound) :]
+        if not (parameter.hint and _INJECTED.search(objects.hint_text(m, parameter.hint, func.scope)))
+    ]
+    if style.bare_types:
+        kinds = schemas.TYPES | {"list": "array", "dict": "object"}
+        own = [parameter for parameter, _ in declared if parameter.name != "context_variables"]
+        properties = {one.name: {"type": kinds.get(getattr(one.hint, "id", ""), "string")} for one in own}
+        return Found({"type": "object", "properties": properties, "required": [one.name for one in own if not one.default]})
+    schema = builder.whole(builder.record(declared, described))
+    schema |= ({"additionalProperties": False} if style.closed else {}) | ({"title": f"{name}_args"} if style.strict else {})
+    return Found(schema, gaps=tuple(builder.gaps))
+
+
+def _styled(schema: Any, definitions: Json, style: Style, inside: tuple[str, ...] = ()) -> Any:
+    if isinstance(schema, list):
+        return [_styled(one, definitions, style, inside) for one in schema]
+    if not isinstance(schema, dict):
+        return schema
+    name = str(schema.get("$ref", "")).rpartition("/")[2]
+    if name in definitions and (style.inline or (style.strict and len(schema) > 1)):
+        rest = {key: held for key, held in schema.items() if key != "$ref"}
+        deep = name in inside or len(inside) > 3
+        return rest if deep else _styled(definitions[name] | rest, definitions, style, (*inside, name))
+    result: Json = {}
+    for key, held in schema.items():
+        if key in ("properties", "$defs") and isinstance(held, dict):
+            held = {field: _styled(one, definitions, style, inside) for field, one in held.items()}
+        elif key in ("items", "anyOf", "additionalProperties"):
+            held = _styled(held, definitions, style, inside)
+        dropped = (key == "title" and not style.titles) or (key == "$defs" and style.inline)
+        if not (dropped or (style.strict and key == "default" and held is None)):
+            result[key] = held
+    return strictly(result) if style.strict else result
+
+
+def strictly(schema: Json) -> Json:
+    if not isinstance(properties := schema.get("properties"), dict):
+        return schema
+    return schema | {"required": list(properties), "additionalProperties": False}
+
+
+def response_format(m: Machine, model: Value) -> Found:
+    """Structured output, as the OpenAI SDK asks for it."""
+    if not isinstance(model, Class):
+        return plain.whole(model)
+    schema = schemas.of_model(m, model)
+    strict = _styled(schema.value, schema.value.get("$defs", {}), Style("", titles=True, strict=True))
+    value = {"type": "json_schema", "json_schema": {"name": model.node.name, "schema": strict, "strict": True}}
+    return Found(None if schema.gaps else value, schema.cites, ("made from the class",), schema.gaps)
+
+
+def is_empty(tools: Value | None) -> bool:
+    return isinstance(tools, Seq) and not tools.items

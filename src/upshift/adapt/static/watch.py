@@ -1,0 +1,119 @@
+"""Collects the agents that one run of the evaluator meets."""
+
+import contextlib
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from upshift.adapt.findings import Agent, Cite, Found
+from upshift.adapt.python.containers import elements
+from upshift.adapt.python.machine import Machine, OutOfSteps
+from upshift.adapt.python.values import Ext, Func, Map, Value, new_seq
+from upshift.adapt.static import calls, frameworks
+
+_RUNS = ("run", "run_sync", "run_stream", "run_streamed", "iter", "invoke", "ainvoke", "stream", "astream")
+
+
+class Origin(NamedTuple):
+    """How the evaluator came to a place."""
+
+    callers: tuple[Cite, ...]
+    symbols: tuple[str, ...]
+    by_default: bool
+
+    @classmethod
+    def of(cls, m: Machine) -> "Origin":
+        callers = tuple(dict.fromkeys(frame.scope.source.cite(frame.line) for frame in m.frames[:-1]))
+        funcs = [frame.func for frame in m.frames if frame.func]
+        names = (name for func in funcs for name in (getattr(func.bound, "cls", None), func) if name)
+        return cls(callers, tuple(dict.fromkeys(getattr(one.node, "name", "") for one in names)), not m.off_default)
+
+    def stamp(self, agent: Agent) -> Agent:
+        agent.callers, agent.by_default = self.callers, self.by_default
+        agent.symbols += self.symbols
+        script = posixpath.splitext(posixpath.basename((*self.callers, agent.site)[0].file))[0]
+        own = (name for name in self.symbols if name not in ("main", "run", "") and not name.startswith(("_", "test")))
+        agent.name = agent.name or ".".join(filter(None, (script, next(own, None))))
+        return agent
+
+
+class Watch:
+    def __init__(self) -> None:
+        self._agents: list[Agent] = []
+        self._built: dict[Ext, tuple[frameworks.Reader, Origin]] = {}
+        self._said: dict[Ext, list[Value]] = {}
+        """The frameworks' agents that were built, changed or run since `take`, and what each was run with."""
+
+    def see(self, m: Machine, call: Ext) -> bool:
+        assert call.args
+        if agents := calls.read(m, call) or frameworks.invoked(m, call):
+            self._agents += [Origin.of(m).stamp(agent) for agent in agents]
+            return True
+        if reader := frameworks.reader_of(call):
+            self._built[call], self._said[call] = (reader, Origin.of(m)), []
+            return False
+        owner = call.owner.owner if call.owner and call.owner.name == call.name else call.owner
+        args, first = call.args, call.args.get(0, "agent", "starting_agent")
+        if owner in self._built and owner and isinstance(first, Func):
+            earlier = elements(owner.slots.get(frameworks.DECORATED, new_seq([])))
+            m.heap.write(owner, frameworks.DECORATED, new_seq([*earlier, call, first]))
+            self._said.setdefault(owner, [])
+        elif call.name in _RUNS:
+            for built, at in ((owner, 0), (first, 1)):
+                if isinstance(built, Ext) and built in self._built:
+                    said = args.get(at, "input", "user_prompt", "messages", "task")
+                    said = said.slots.get("messages") or said.slots.get("input") if isinstance(said, Map) else said
+                    self._said.setdefault(built, []).extend(filter(None, [said]))
+        return False
+
+    def take(self, m: Machine) -> list[Agent]:
+        """A framework's agent is read last, since code goes on changing it after it is built."""
+        said, self._said = self._said, {}
+        for built, inputs in said.items():
+            reader, origin = self._built[built]
+            home = m.loaded.get(built.trail.cites[0].file) or next(iter(m.loaded.values()))
+            with m.inside(home) as frame, contextlib.suppress(OutOfSteps, RecursionError):
+                frame.line = home.source.line_of(built.trail.cites[0])
+                self._agents.append(agent := origin.stamp(frameworks.read(m, built, reader)))
+                for given in inputs:
+                    calls.converse(agent, given, may_hold_prompt=False)
+        agents, self._agents = self._agents, []
+        return agents
+
+
+def distinct(agents: Iterable[Agent]) -> list[Agent]:
+    """Each agent once: without the views of it that have more holes, and without its later calls."""
+    by_file: dict[str, dict[str, Agent]] = defaultdict(dict)
+    for agent in sorted(agents, key=lambda agent: not agent.by_default):
+        if (kept := by_file[agent.site.file].setdefault(agent.identity, agent)) is not agent:
+            _merge(kept, agent)
+    result = []
+    for group in (list(identities.values()) for identities in by_file.values()):
+        for agent in list(group):
+            if fuller := next((other for other in group if other is not agent and _covers(other, agent)), None):
+                group[:] = [other for other in group if other is not agent]
+                _merge(fuller, agent, same=False)
+        result += group
+    return result
+
+
+def _merge(kept: Agent, other: Agent, *, same: bool = True) -> None:
+    if same or other.prompt.value == kept.prompt.value:
+        kept.drafts += other.drafts
+    if same:
+        kept.symbols = tuple(dict.fromkeys((*kept.symbols, *other.symbols, other.name)))
+        kept.callers = tuple(dict.fromkeys(kept.callers + other.callers))[:40]
+
+
+def _covers(full: Agent, view: Agent) -> bool:
+    if full.site == view.site and full.by_default != view.by_default:
+        return full.by_default and (bool(full.tools) or not view.tool_names)
+    if full.site != view.site and not (view.continues and not full.continues):
+        return False
+    tools = set(view.tool_names) <= set(full.tool_names) and (view.lacks_tools or view.continues or view.tool_names == full.tool_names)
+    params = view.continues or all(
+        found.value in (None, full.params.get(name, Found(None)).value) for name, found in view.params.items()
+    )
+    pairs = ((view.endpoint, full.endpoint), (view.model, full.model), (view.prompt, full.prompt))
+    return tools and params and all(less.value in (None, more.value) for less, more in pairs)

@@ -1,0 +1,120 @@
+"""upshift's pytest plugin. It is copied to a temporary folder and runs in the user's Python, which may be an old one.
+
+It imports nothing of upshift. It appends a line to a file when a test or a shared fixture starts or ends. The proxy
+notes that file's size when a request arrives, which places the request among those lines without any clock.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+ORDERS = "UPSHIFT_PYTEST_ORDERS"
+LANE = str(os.getpid())
+
+_orders = json.loads(Path(os.environ[ORDERS]).read_bytes()) if ORDERS in os.environ else None
+if _orders:
+    # Each xdist worker gets a base URL of its own, before any conftest.py can have read it.
+    for _name in _orders["url_variables"]:
+        if os.environ.get(_name, "").startswith(_orders["url"]):
+            _rest = re.sub(r"^/_upshift/\d+", "", os.environ[_name][len(_orders["url"]) :])
+            os.environ[_name] = f"{_orders['url']}/_upshift/{LANE}{_rest}"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> None:
+    """Turn off the options with which one test's outcome decides whether another runs."""
+    if _orders and ORDERS in os.environ:
+        vars(config.option).update(maxfail=0, lf=False, stepwise=False, stepwise_skip=False, stepwise_reset=False)
+        config.option.collectonly = config.option.collectonly or _orders["collect_only"]
+        config.pluginmanager.register(Witness(_orders))
+
+
+class Witness:
+    def __init__(self, orders: dict[str, Any]) -> None:
+        self._orders = orders
+        self._log = Path(orders["events"]).open("ab", buffering=0)  # noqa: SIM115
+        self._reports: dict[str, list[pytest.TestReport]] = {}
+        self._shared: dict[str, str] = {}
+
+    def _say(self, event: str, **fields: Any) -> None:
+        self._log.write(json.dumps({"event": event, "lane": LANE, **fields}).encode() + b"\n")
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed or report.skipped:
+            self._say("uncollected", name=report.nodeid, outcome=report.outcome, detail=report.longreprtext[-600:])
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        if self._orders["select"] is not None:
+            wanted = set(self._orders["select"])
+            items[:] = [item for item in items if self._name(item) in wanted]
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._say("collected", names=[self._name(item) for item in session.items])
+        # A pytest that one of these tests starts is part of the application.
+        os.environ.pop(ORDERS, None)
+        plugins = [name for name in os.environ.pop("PYTEST_PLUGINS", "").split(",") if name not in ("", __name__)]
+        if plugins:
+            os.environ["PYTEST_PLUGINS"] = ",".join(plugins)
+
+    def _name(self, item: pytest.Item) -> str:
+        """A test that has the model among its parameters is the same test under every model."""
+        name, bracket, parameters = item.nodeid.partition("[")
+        model = self._orders["model"]
+        return name + bracket + (parameters.replace(model, "{model}") if model else parameters)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, None]:
+        if fixturedef.scope == "function":
+            self._shared.pop(fixturedef.argname, None)
+            yield
+            return
+        name = self._shared[fixturedef.argname] = f"{request.node.nodeid}::{fixturedef.argname}:{request.param_index}"
+        self._say("fixture_start", name=name)
+        yield
+        self._say("fixture_end", name=name)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
+        reports = self._reports[item.nodeid] = []
+        self._say("start", name=self._name(item))
+        yield
+        del self._reports[item.nodeid]
+        if any(report.when == "teardown" for report in reports):
+            shared = [self._shared[name] for name in getattr(item, "fixturenames", ()) if name in self._shared]
+            outcome, detail = _outcome(reports)
+            self._say("end", name=self._name(item), outcome=outcome, detail=detail[:2000], fixtures=shared)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._reports.get(report.nodeid, []).append(report)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        """Failed and deselected tests must not keep a script from running its next pytest."""
+        if self._orders["go_on"] and exitstatus in (1, 5):
+            session.exitstatus = 0
+
+    def pytest_unconfigure(self) -> None:
+        self._log.close()
+
+
+def _outcome(reports: list[pytest.TestReport]) -> tuple[str, str]:
+    """What the test's body did. An `xfail` mark says what is expected of the old model, and does not count."""
+    for report in reports:
+        expected = report.skipped and hasattr(report, "wasxfail")
+        if (report.failed or expected) and not report.longreprtext.startswith("[XPASS(strict)]"):
+            crash = getattr(report.longrepr, "reprcrash", None)
+            return "failed", crash.message if crash else report.longreprtext[-2000:]
+    calls = [report for report in reports if report.when == "call"]
+    return ("passed", "") if calls and not calls[-1].skipped else ("skipped", _reason(reports))
+
+
+def _reason(reports: list[pytest.TestReport]) -> str:
+    return next((str(report.longrepr[2]) for report in reports if isinstance(report.longrepr, tuple)), "")

@@ -1,0 +1,167 @@
+"""Which tests are cases, and whatever else the first runs of the command showed. It is kept beside the first run."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from typing import Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from upshift.errors import InputError
+from upshift.files import read_text, write_atomic
+from upshift.jsontext import digest
+from upshift.recorder.records import refuse_newer
+from upshift.redact import environment_secrets, scrub
+from upshift.runner.command.observed import WHOLE, Kind, Observed
+from upshift.runner.command.tree import Snapshot
+
+ROSTER_FILE = "command.json"
+
+Apart = Literal["skipped", "no_model", "other_model", "no_answer", "pinned"]
+"""Why a test is no case."""
+
+
+class Case(BaseModel):
+    tests: list[str]
+    """More than one where they all rest on the same model calls: as cases, they would count one event many times."""
+    indirect: bool = False
+    """It can pass or fail without a request of its own."""
+    needs_all: bool = False
+    """It depends on other tests, so it is only ever run with all of them."""
+    provokes: bool = False
+    """On the baseline it passes although a request is refused, so a refusal alone does not fail it."""
+    breaks_early: bool = False
+    """Given the candidate's name, the application fails it before it sends anything."""
+
+
+class Side(BaseModel):
+    """The first run on one model."""
+
+    model: str
+    provider: str
+    seconds: float
+    exit_code: int
+    served: list[str]
+    """The model's name in the replies."""
+    swapped: bool
+
+
+class Roster(BaseModel):
+    format: Literal[1] = 1
+    command: str
+    """A hash, since a command can hold a credential."""
+    model_env: str | None
+    kind: Kind
+    sides: list[Side] = []
+    cases: dict[str, Case] = {}
+    apart: dict[str, Apart] = {}
+    failing_apart: set[str] = set()
+    """Those of them that the baseline fails."""
+    uncollected: list[str] = []
+    framework: str | None = None
+    endpoint: str | None = None
+    other_models: list[str] = []
+    tree: Snapshot = Snapshot()
+
+    @classmethod
+    def read(cls, run: Path) -> Self | None:
+        if not (path := run / ROSTER_FILE).is_file():
+            return None
+        text = read_text(path)
+        refuse_newer(text.encode(), path)
+        try:
+            return cls.model_validate_json(text)
+        except ValidationError:
+            raise InputError(f"{path}: is damaged. Restore it, or move the run's folder away to start again.") from None
+
+    def write(self, run: Path) -> None:
+        write_atomic(run / ROSTER_FILE, scrub(self.model_dump_json(indent=1), environment_secrets()) + "\n")
+
+    def add(self, cases: Sequence[Case]) -> None:
+        """Give each its id: the test's name, and a hash only where two would share one."""
+        names = [_name(case.tests) for case in cases]
+        taken = Counter(name.lower() for name in (*names, *self.cases))
+        for name, case in zip(names, cases, strict=True):
+            self.cases[name if taken[name.lower()] == 1 else f"{name}-{digest(case.tests)[:6]}"] = case
+            for test in case.tests:
+                self.apart.pop(test, None)
+
+    def sort_tests(self, seen: Observed) -> None:
+        """By a run on the baseline."""
+        groups: dict[str, list[str]] = defaultdict(list)
+        for test, result in seen.results.tests.items():
+            if why := _why_apart(test, seen):
+                self.apart[test] = why
+                self.failing_apart.update([test] * (result.outcome == "failed"))
+            else:
+                groups[_rests_on(test, seen)].append(test)
+        self.add([Case(tests=tests, provokes=_provokes(tests, seen)) for tests in groups.values()])
+        skipped = [name for name, result in seen.results.uncollected.items() if result.outcome == "skipped"]
+        self.apart |= dict.fromkeys(skipped, "skipped")
+        self.uncollected = [name for name in seen.results.uncollected if name not in skipped]
+
+    def add_dependent(self, alone: Observed, tests: Sequence[str]) -> None:
+        """`tests` called no model. Those that do, or fail, without the others use what those got from the model."""
+        by_file: dict[str, list[str]] = defaultdict(list)
+        for test in tests:
+            broke = alone.result(test).outcome != "passed" and test not in self.failing_apart
+            if broke or any(sent.tested for sent in alone.behind([test])):
+                by_file[test.partition("::")[0]].append(test)
+        self.add([Case(tests=group, indirect=True, needs_all=True) for group in by_file.values()])
+
+    def meet_candidate(self, seen: Observed, baseline: str, *, picks_model: bool) -> None:
+        """By a run on the candidate: a test that it affects is a case, and one that stays on the baseline is not."""
+        for name, case in list(self.cases.items()):
+            sent, failed = seen.behind(case.tests), any(seen.result(t).outcome == "failed" for t in case.tests)
+            if picks_model and not case.indirect and not any(request.tested for request in sent):
+                case.breaks_early = failed
+                if not failed and any(request.named == baseline for request in sent):
+                    self.apart |= dict.fromkeys(self.cases.pop(name).tests, "pinned")
+        known, found = {test for case in self.cases.values() for test in case.tests}, []
+        for test, result in seen.results.tests.items() if self.kind == "pytest" else ():
+            was = self.apart.get(test)
+            if test in known or was in ("skipped", "pinned"):
+                continue
+            broke = was and result.outcome == "failed" and test not in self.failing_apart
+            if broke or not _why_apart(test, seen):
+                found.append(Case(tests=[test], indirect=True, needs_all=bool(was), provokes=was == "no_answer"))
+        self.add(found)
+
+
+def _why_apart(test: str, seen: Observed) -> Apart | None:
+    result = seen.result(test)
+    sent = [*seen.during(test), *(request for span in result.fixtures for request in seen.of_fixture(span))]
+    tested = [request for request in sent if request.tested]
+    if result.outcome == "skipped" and not any(request.outage for request in tested):
+        return "skipped"
+    if not tested:
+        return "other_model" if any(request.named for request in sent) else "no_model"
+    if result.outcome == "passed" and not any(request.answered or request.outage for request in tested):
+        return "no_answer"
+    return None
+
+
+def _rests_on(test: str, seen: Observed) -> str:
+    """The shared fixture that calls the model for a test, or the test itself if it makes calls of its own."""
+    fixtures = {span.name: seen.of_fixture(span) for span in seen.result(test).fixtures}
+    shared = {sent for requests in fixtures.values() for sent in requests}
+    if any(sent.tested and sent not in shared for sent in seen.during(test)):
+        return test
+    return "\n".join(sorted(name for name, requests in fixtures.items() if any(sent.tested for sent in requests)))
+
+
+def _provokes(tests: Sequence[str], seen: Observed) -> bool:
+    errors = [sent.turn.error for sent in seen.behind(tests) if sent.turn and sent.turn.error]
+    return any(error.kind != "transient" for error in errors) and all(seen.result(t).outcome == "passed" for t in tests)
+
+
+def _name(tests: Sequence[str]) -> str:
+    """`tests/test_agent.py::test_refund[late]` is `test_agent.test_refund-late`."""
+    if tests[0] == WHOLE:
+        return "command"
+    first, *rest = tests[0].split("::")
+    parts = [PurePosixPath(first).stem if rest and first.endswith(".py") else first, *rest]
+    name = ".".join(filter(None, ("-".join(re.findall(r"[A-Za-z0-9_]+", part)) for part in parts)))
+    name = name[:110].strip("._-") or "test"
+    return name if len(tests) == 1 else f"{name}-and-{len(tests) - 1}-more"
