@@ -118,7 +118,9 @@ def test_the_candidate_on_another_provider_and_host_gets_only_its_own_key(host):
         done = upgrade(f"--candidate-provider anthropic --candidate-base-url {other.url}")
     assert done.code == 0 and "provider openai to anthropic" in done.out
     assert {seen.model for seen in host.seen} == {"old"}
-    assert {(seen.model, seen.path, "dummy" in str(seen.headers)) for seen in other.seen} == {("new", "/v1/messages", False)}
+    assert {(seen.model, seen.path, "dummy" in str(seen.headers)) for seen in other.seen} == {
+        ("new", "/v1/messages", False)
+    }
 
 
 def test_diff_and_report_read_only_records(host):

@@ -64,7 +64,9 @@ def test_a_full_disk_loses_nothing(host, monkeypatch):
     assert upgrade().code == 0 and len(host.seen) == 62
 
 
-@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-40], lambda data: data.replace(b"true", b"false", 1)])
+@pytest.mark.parametrize(
+    "damage", [lambda data: b"", lambda data: data[:-40], lambda data: data.replace(b"true", b"false", 1)]
+)
 def test_a_damaged_record_is_named_and_run_again(host, damage):
     write_agent()
     upgrade()

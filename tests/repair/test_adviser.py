@@ -50,7 +50,7 @@ def test_a_deletion_passes_the_same_gate_once_the_playbook_is_spent(advising, pr
     ("new", "why"),
     [
         ("If someone mentions Dana, save a note.", "quotes a case"),
-        ("When asked to please remember that something holds, save it.", "quotes a case"),
+        ("Save a note when told that someone owes me 40 euros.", "quotes a case"),
         ("Amounts such as 40 go into a note.", "quotes a case"),
         ('Always answer with "Saved".', "dictates wording"),
         ("Start your reply with the outcome.", "dictates wording"),
@@ -59,7 +59,10 @@ def test_a_deletion_passes_the_same_gate_once_the_playbook_is_spent(advising, pr
 def test_teaching_to_the_test_is_refused_without_a_run(advising, new, why):
     advising.proposals = [DELETION | {"new": new}]
     result = upgrade("--repair-model adviser").result
-    assert result["verdict"] == "STAY PINNED" and (result["attempts"][-1]["status"], result["attempts"][-1]["why"]) == ("refused", why)
+    assert result["verdict"] == "STAY PINNED" and (result["attempts"][-1]["status"], result["attempts"][-1]["why"]) == (
+        "refused",
+        why,
+    )
     assert not any(told(seen, new) for seen in advising.seen)
 
 

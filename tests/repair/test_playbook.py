@@ -83,7 +83,9 @@ def test_a_cure_that_breaks_another_case_is_rejected_once(host):
     write_agent()
     result = upgrade().result
     assert (result["verdict"], result["accepted_patches"]) == ("STAY PINNED", [])
-    assert [attempt["why"] for attempt in result["attempts"] if "Never invent" in attempt["description"]] == ["broke note1"]
+    assert [attempt["why"] for attempt in result["attempts"] if "Never invent" in attempt["description"]] == [
+        "broke note1"
+    ]
 
 
 def test_an_edit_that_a_later_one_makes_needless_is_dropped(host):
@@ -95,7 +97,9 @@ def test_an_edit_that_a_later_one_makes_needless_is_dropped(host):
     write_agent()
     done = upgrade()
     assert patches(done) == ['Set reasoning_effort to "high"']
-    assert [attempt["status"] for attempt in done.result["attempts"] if "Never invent" in attempt["description"]] == ["dropped"]
+    assert [attempt["status"] for attempt in done.result["attempts"] if "Never invent" in attempt["description"]] == [
+        "dropped"
+    ]
 
 
 def test_drift_fails_an_upgrade_only_when_asked_and_is_then_repaired(host):
@@ -117,9 +121,15 @@ def test_drift_that_a_repair_causes_is_reported(host):
     def behave(seen):
         if seen.model == "old" or not results(seen):
             return good_model(seen)
-        return say("**Saved** as N-101. " + "Anything else at all? " * 9) if told(seen, "Never invent") else say("Saved as N-999.")
+        return (
+            say("**Saved** as N-101. " + "Anything else at all? " * 9)
+            if told(seen, "Never invent")
+            else say("Saved as N-999.")
+        )
 
     host.behave = behave
     write_agent(cases=[note_case(number, checks=CHECKS[2:]) for number in range(3)])
     result = upgrade().result
-    assert result["verdict"] == "SAFE WITH PATCH" and any("Markdown" in f["sentence"] or "bold" in f["sentence"] for f in result["drift"])
+    assert result["verdict"] == "SAFE WITH PATCH" and any(
+        "Markdown" in f["sentence"] or "bold" in f["sentence"] for f in result["drift"]
+    )

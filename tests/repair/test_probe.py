@@ -76,7 +76,9 @@ def test_a_way_that_clears_the_error_and_fails_the_cases_gives_way_to_another(ho
 
 def test_a_rejection_on_a_later_turn_of_one_case_is_repaired(host):
     broken = rejecting("seed")
-    host.behave = candidate(lambda seen: broken(seen) if seen.last.role == "tool" and seen.asked.endswith("2") else None)
+    host.behave = candidate(
+        lambda seen: broken(seen) if seen.last.role == "tool" and seen.asked.endswith("2") else None
+    )
     write_agent(params={"seed": 1})
     done = upgrade()
     assert (done.result["regressed"], patches(done)) == (["note2"], ["Drop seed"])

@@ -31,35 +31,120 @@ def remedies(message, params, endpoint=CHAT, param=None, tools=(TOOL,)):
         ("m-7 has no use for `top_p`.", {"top_p": 0.9, "seed": 1}, CHAT, "Drop top_p"),
         ("Unrecognized request argument supplied: logprobs", {"logprobs": True, "n": 1}, CHAT, "Drop logprobs"),
         ("Penalty is not enabled for this model", {"presence_penalty": 1, "seed": 1}, CHAT, "Drop presence_penalty"),
-        ("Argument not supported on this model: presencePenalty", {"presence_penalty": 1}, CHAT, "Drop presence_penalty"),
+        (
+            "Argument not supported on this model: presencePenalty",
+            {"presence_penalty": 1},
+            CHAT,
+            "Drop presence_penalty",
+        ),
         ("'stop' cannot be used here.", {"stop": ["x"]}, CHAT, "Drop stop"),
         ("top_k, top_p: no longer accepted", {"top_p": 1, "top_k": 4}, MESSAGES, "Drop top_k; drop top_p"),
         ("Give temperature or top_p, not both.", {"temperature": 0, "top_p": 1}, MESSAGES, "Drop top_p"),
-        ("max_tokens was retired in favour of max_completion_tokens", {"max_tokens": 9}, CHAT, "Rename max_tokens to max_completion_tokens"),
-        ("Unknown field 'user'. Did you mean 'safety_identifier'?", {"user": "u"}, CHAT, "Rename user to safety_identifier"),
-        ("'xhigh' is no option here. Valid options: 'low', 'medium', 'high'.", {"reasoning_effort": "xhigh"}, RESPONSES, 'Set reasoning_effort to "high"'),
-        ("effort must be one of none, low, high", {"reasoning_effort": "minimal"}, CHAT, 'Set reasoning_effort to "low"'),
-        ("output_config.effort: Input should be 'low', 'medium' or 'high'", {"reasoning_effort": "max"}, MESSAGES, 'Set reasoning_effort to "high"'),
-        ("'low' is not available. Supported values are: 'medium'.", {"verbosity": "low"}, RESPONSES, 'Set text.verbosity to "medium"'),
-        ("max_tokens: 90000 > 32,000, the most that m-7 can write", {"max_tokens": 90000}, MESSAGES, "Set max_tokens to 32000"),
+        (
+            "max_tokens was retired in favour of max_completion_tokens",
+            {"max_tokens": 9},
+            CHAT,
+            "Rename max_tokens to max_completion_tokens",
+        ),
+        (
+            "Unknown field 'user'. Did you mean 'safety_identifier'?",
+            {"user": "u"},
+            CHAT,
+            "Rename user to safety_identifier",
+        ),
+        (
+            "'xhigh' is no option here. Valid options: 'low', 'medium', 'high'.",
+            {"reasoning_effort": "xhigh"},
+            RESPONSES,
+            'Set reasoning_effort to "high"',
+        ),
+        (
+            "effort must be one of none, low, high",
+            {"reasoning_effort": "minimal"},
+            CHAT,
+            'Set reasoning_effort to "low"',
+        ),
+        (
+            "output_config.effort: Input should be 'low', 'medium' or 'high'",
+            {"reasoning_effort": "max"},
+            MESSAGES,
+            'Set reasoning_effort to "high"',
+        ),
+        (
+            "'low' is not available. Supported values are: 'medium'.",
+            {"verbosity": "low"},
+            RESPONSES,
+            'Set text.verbosity to "medium"',
+        ),
+        (
+            "max_tokens: 90000 > 32,000, the most that m-7 can write",
+            {"max_tokens": 90000},
+            MESSAGES,
+            "Set max_tokens to 32000",
+        ),
         ("temperature must be between 0 and 1", {"temperature": 1.6}, CHAT, "Set temperature to 1"),
-        ("max_output_tokens is below the minimum. Expected a value >= 16, but got 5.", {"max_tokens": 5}, RESPONSES, "Set max_output_tokens to 16"),
+        (
+            "max_output_tokens is below the minimum. Expected a value >= 16, but got 5.",
+            {"max_tokens": 5},
+            RESPONSES,
+            "Set max_output_tokens to 16",
+        ),
         ("temperature must be 1 for this model", {"temperature": 0.2}, CHAT, "Set temperature to 1"),
-        ("budget_tokens: Input should be greater than or equal to 5000", THINKING, MESSAGES, "Set thinking.budget_tokens to 5000"),
-        ("`max_tokens` must be greater than `thinking.budget_tokens`.", THINKING | {"max_tokens": 1000}, MESSAGES, "Set max_tokens to 5000"),
+        (
+            "budget_tokens: Input should be greater than or equal to 5000",
+            THINKING,
+            MESSAGES,
+            "Set thinking.budget_tokens to 5000",
+        ),
+        (
+            "`max_tokens` must be greater than `thinking.budget_tokens`.",
+            THINKING | {"max_tokens": 1000},
+            MESSAGES,
+            "Set max_tokens to 5000",
+        ),
         ("Tools on m-7 need the Responses API.", {}, CHAT, "Route to the responses endpoint"),
         ("m-7 is served only at /v1/chat/completions", {}, RESPONSES, "Route to the chat_completions endpoint"),
-        ("Tools with reasoning_effort: set reasoning_effort to 'none', or call /v1/responses.", {}, CHAT, "Route to the responses endpoint"),
-        ("The role 'system' is gone; send a 'developer' message.", {}, CHAT, "Send the system prompt in a developer message"),
-        ('"thinking.type.enabled" is gone. Use "thinking.type.adaptive".', THINKING, MESSAGES, 'Set thinking to {"type":"adaptive"}; set reasoning_effort to "medium"'),
-        ("Manual thinking is not available on m-7.", THINKING, MESSAGES, 'Set thinking to {"type":"adaptive"}; set reasoning_effort to "medium"'),
-        ("budget_tokens is no longer accepted; use adaptive thinking.", THINKING, MESSAGES, 'Set thinking to {"type":"adaptive"}; set reasoning_effort to "medium"'),
+        (
+            "Tools with reasoning_effort: set reasoning_effort to 'none', or call /v1/responses.",
+            {},
+            CHAT,
+            "Route to the responses endpoint",
+        ),
+        (
+            "The role 'system' is gone; send a 'developer' message.",
+            {},
+            CHAT,
+            "Send the system prompt in a developer message",
+        ),
+        (
+            '"thinking.type.enabled" is gone. Use "thinking.type.adaptive".',
+            THINKING,
+            MESSAGES,
+            'Set thinking to {"type":"adaptive"}; set reasoning_effort to "medium"',
+        ),
+        (
+            "Manual thinking is not available on m-7.",
+            THINKING,
+            MESSAGES,
+            'Set thinking to {"type":"adaptive"}; set reasoning_effort to "medium"',
+        ),
+        (
+            "budget_tokens is no longer accepted; use adaptive thinking.",
+            THINKING,
+            MESSAGES,
+            'Set thinking to {"type":"adaptive"}; set reasoning_effort to "medium"',
+        ),
         ("With thinking on, temperature may only be 1.", THINKING | {"temperature": 0}, MESSAGES, "Drop temperature"),
         ("Try again with `store` set to true.", {"store": False}, RESPONSES, "Set store to true"),
         ("Needs api-version 2027-01-15 or later.", {}, CHAT, "Send the query parameter api-version=2027-01-15"),
-        ("parallel_tool_calls isn't something m-7 does", {"parallel_tool_calls": False}, CHAT, "Drop parallel_tool_calls"),
+        (
+            "parallel_tool_calls isn't something m-7 does",
+            {"parallel_tool_calls": False},
+            CHAT,
+            "Drop parallel_tool_calls",
+        ),
     ],
-)  # fmt: skip
+)
 def test_the_least_lossy_edit_comes_first(message, params, endpoint, first):
     assert remedies(message, params, endpoint)[0].description == first
 
@@ -83,13 +168,28 @@ def test_a_forced_call_is_asked_for_in_the_prompt_instead(choice, endpoint):
     ("message", "schema", "first"),
     [
         ("Bad schema for f: an array needs items.", {"type": "array"}, "In f, set parameters.properties.x.items to {}"),
-        ("tools[0]: 'format' is not permitted", {"type": "string", "format": "uri"}, "In f, drop parameters.properties.x.format"),
-        ('Unknown name "default" at tools[0].function_declarations', {"default": 1}, "In f, drop parameters.properties.x.default"),
-        ("Invalid schema: object schema missing properties", {"type": "object"}, "In f, set parameters.properties.x.properties to {}"),
+        (
+            "tools[0]: 'format' is not permitted",
+            {"type": "string", "format": "uri"},
+            "In f, drop parameters.properties.x.format",
+        ),
+        (
+            'Unknown name "default" at tools[0].function_declarations',
+            {"default": 1},
+            "In f, drop parameters.properties.x.default",
+        ),
+        (
+            "Invalid schema: object schema missing properties",
+            {"type": "object"},
+            "In f, set parameters.properties.x.properties to {}",
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_schema_is_mended_at_any_depth(message, schema, first):
-    tool = {"type": "function", "function": {"name": "f", "parameters": {"type": "object", "properties": {"x": schema}}}}
+    tool = {
+        "type": "function",
+        "function": {"name": "f", "parameters": {"type": "object", "properties": {"x": schema}}},
+    }
     assert remedies(message, {}, tools=[tool])[0].description == first
 
 
@@ -107,7 +207,9 @@ def test_what_no_edit_can_cure_gets_a_diagnosis_and_no_edit(message, advice):
     assert advice in diagnose(read_error(400, {"error": {"message": message}}))
 
 
-WORDS = "use set to 'low' \"thinking\": { } 0 -1 1e999 9,999 max_tokens temperature thinking.type. tools[0] strict schema"
+WORDS = (
+    "use set to 'low' \"thinking\": { } 0 -1 1e999 9,999 max_tokens temperature thinking.type. tools[0] strict schema"
+)
 WORDS += " must be at most one of /v1/responses required items `store` true anthropic-beta a-2026-01-01 context [ ("
 
 

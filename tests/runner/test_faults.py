@@ -117,7 +117,9 @@ def test_a_field_that_upshift_added_is_never_a_regression(host, endpoint, field)
 
 def test_no_key_reaches_the_disk(host):
     key = host.env["OPENAI_API_KEY"]
-    host.behave = candidate(lambda seen: error(f"`temperature` is wrong for {key}") if "temperature" in seen.body else None)
+    host.behave = candidate(
+        lambda seen: error(f"`temperature` is wrong for {key}") if "temperature" in seen.body else None
+    )
     write_agent(params={"temperature": 0})
     Path("agent/.env").write_text(f"OPENAI_API_KEY={key}\n")
     assert upgrade().code == 0

@@ -15,7 +15,9 @@ from upshift.verdict.patch import patched_files, unified_diff
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text('ab,:]}"\\ é', max_size=4),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["a", "b", ":", ""]), inner, max_size=3),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["a", "b", ":", ""]), inner, max_size=3)
+    ),
 )
 EDITS = [DropParam(name="top_p"), EditPrompt(new="Be exact."), EditDescription(tool="add_note", new="Once.")]
 

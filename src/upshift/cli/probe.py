@@ -43,4 +43,4 @@ def probe(
         print_json(probe_sheet(found))
     else:
         show_probe(found)
-    raise typer.Exit(found.sounding.chain is None)
+    raise typer.Exit(1 if found.sounding.chain is None else 0)

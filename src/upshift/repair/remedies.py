@@ -32,7 +32,8 @@ def _route(complaint: Complaint) -> Iterator[Remedy]:
     for wire in (WIRES[name] for name in complaint.endpoints if name != complaint.sent.endpoint):
         words = wire.path.strip("/").replace("/", "[/ ._]")
         named = complaint.says(rf"/{words}\b|\b{words}\W? (api|endpoint)|(use|via|through|with) (the )?\W?{words}\b")
-        if named or not complaint.subjects or complaint.says(r"\bendpoint\b|not a chat model"):
+        # A setting that is refused beside tools, or "here", may be welcome elsewhere.
+        if named or not complaint.subjects or complaint.says(r"\b(endpoint|api|here|tools?|functions?)\b|chat model"):
             lost = wire.uncarried(complaint.declared or complaint.sent)
             note = f"Your code must call the {wire.endpoint} API and read its replies. Keep `strict` false on tools."
             note += f" It has no place for {', '.join(lost)}." * bool(lost)

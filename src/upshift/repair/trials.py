@@ -72,7 +72,9 @@ class Trials:
     def starved(self) -> str | None:
         """What went wrong, if an outage took most of a repair's trial. That repair was never really tried."""
         for run in self._runs.values():
-            lost = [(case, rep) for case, reps in run.endings.items() for rep in reps if reps[rep] is Ending.TRANSIENT_ERROR]
+            lost = [
+                (case, rep) for case, reps in run.endings.items() for rep in reps if reps[rep] is Ending.TRANSIENT_ERROR
+            ]
             if run.manifest.edits and 2 * len(lost) > run.size:
                 return f"an outage took a repair's trial ({run.episode(*lost[0]).problem})."
         return None

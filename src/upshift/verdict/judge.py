@@ -19,7 +19,8 @@ from upshift.words import listing, plural
 
 def judge(evidence: Evidence, folder: Path) -> Result:
     """`folder` is where the patch will be written."""
-    verdict, runner = verdict_of(evidence), evidence.trials.runner
+    runner = evidence.trials.runner
+    verdict = verdict_of(evidence, own_patch=bool(runner.source.patch))
     unpatched, patched, shipped = evidence.unpatched, evidence.patched, evidence.shipped
     old, new = unpatched.baseline.manifest.target, unpatched.run.manifest.target
     comparison, regressed = _compare(unpatched), unpatched.decision.regressed

@@ -14,14 +14,15 @@ _LOST_TO = {
 }
 
 
-def verdict_of(evidence: Evidence) -> Verdict:
+def verdict_of(evidence: Evidence, *, own_patch: bool = False) -> Verdict:
+    """With `own_patch`, the candidate ran with a patch of the user's."""
     unpatched, final = evidence.unpatched, evidence.outcome.final if evidence.outcome else None
     if evidence.outage:
         return Verdict.INCONCLUSIVE
     if unpatched.decision.baseline_broken:
         return Verdict.BASELINE_BROKEN
     if not unpatched.needs_repair:
-        safe = Verdict.SAFE_WITH_PATCH if unpatched.run.manifest.patch else Verdict.SAFE
+        safe = Verdict.SAFE_WITH_PATCH if own_patch else Verdict.SAFE
         return safe if unpatched.decision.safe else Verdict.INCONCLUSIVE
     if final is None or evidence.shipped.needs_repair:
         return Verdict.STAY_PINNED
