@@ -1,4 +1,4 @@
-"""The advice is pasted into the real frameworks by examples/frameworks/settings.py. These tests keep what that showed."""
+"""examples/frameworks/settings.py pastes the advice into the real frameworks. These tests keep what that showed."""
 
 import ast
 import re
@@ -171,11 +171,12 @@ def test_a_framework_that_reshapes_requests_says_that_a_replay_cannot_see_it():
     assert "`--framework`" in caveat("openai-sdk")
 
 
-SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text()
+TEXTS = st.text("a \"'\\/\n\x00\x7f\u2028é🙂")
+SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | TEXTS
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
-@given(st.recursive(SCALARS, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=8))
+@given(st.recursive(SCALARS, lambda inner: st.lists(inner) | st.dictionaries(TEXTS, inner), max_leaves=8))
 def test_a_value_written_as_python_reads_back_the_same(value):
     assert ast.literal_eval(literal(value, "python")) == value
 

@@ -6,8 +6,11 @@ import json
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.capture.rig import (
     KEY,
@@ -129,6 +132,34 @@ def test_each_event_arrives_before_the_next_is_sent(endpoint):
             gate.set()
         assert response.read() == b""
     assert recorder.exchanges[0].read()[0].text == "Hi there."
+
+
+@every_endpoint
+def test_a_stream_cut_at_any_bytes_is_relayed_and_recorded_the_same(endpoint):
+    text = "Grüße 🙂\n\ndata: [DONE]"
+    with scripted() as (host, recorder):
+
+        @settings(max_examples=15)
+        @given(st.sampled_from([b"\n", b"\r\n"]), st.data())
+        def check(newline, data):
+            stream = b"".join(stream_of(endpoint, text)).replace(b"\n", newline)
+            cuts = sorted(data.draw(st.sets(st.integers(1, len(stream) - 1), max_size=20)))
+            pieces = {threading.Event(): stream[start:end] for start, end in pairwise([0, *cuts, len(stream)])}
+            host.script = [
+                STREAM_HEAD,
+                *(s for gate, piece in pieces.items() for s in (chunk(piece), gate)),
+                chunk(b""),
+            ]
+            connection, response = open_stream(recorder, endpoint)
+            for gate, piece in pieces.items():  # The next is sent once this one is through, so that none are joined.
+                assert response.read(len(piece)) == piece
+                gate.set()
+            assert response.read() == b""
+            connection.close()
+            recorder.wait()
+            assert recorder.exchanges[-1].read()[0].text == text
+
+        check()
 
 
 @every_endpoint

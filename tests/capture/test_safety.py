@@ -125,6 +125,17 @@ def test_a_gateways_key_never_goes_to_an_official_host():
         destination(environ | {"OPENAI_API_BASE": "https://other.example/v1"})
 
 
+@pytest.mark.parametrize(("provider", "official"), [("openai", "sk-proj-dummy"), ("anthropic", "sk-ant-dummy")])
+def test_a_key_from_another_terminal_goes_to_an_official_host_only_if_it_looks_like_its_own(provider, official):
+    """The application's terminal may have named a gateway, until the recorder's address took its place."""
+    home = destination({}, provider)
+    with pytest.raises(NoRoute, match=f"another host.*{provider.upper()}_BASE_URL"):
+        destination({}, provider, ["gateway-key"])
+    assert destination({}, provider, [official]) == home
+    assert destination({f"{provider.upper()}_API_KEY": "unusual"}, provider, ["unusual"]) == home
+    assert destination({f"{provider.upper()}_BASE_URL": home}, provider, ["unusual"]) == home
+
+
 def test_each_key_goes_to_its_own_host():
     with ScriptedHost(OK) as one, ScriptedHost(OK) as two:
         environ = {"OPENAI_BASE_URL": f"{one.url}/v1", "OPENAI_API_KEY": "key-one"}

@@ -21,6 +21,10 @@ class _Api:
     key_shape: str
     base_has_version: bool
 
+    def issued(self, key: str) -> bool:
+        """Whether `key` looks like one of the official host's."""
+        return bool(re.match(self.key_shape, key))
+
 
 _APIS = {
     "openai": _Api(
@@ -94,12 +98,9 @@ class Upstreams:
         if gateway is not None and gateway in owners:
             return gateway
         api = _APIS[provider]
-        if any(map(_OTHER_HOSTS_KEY.match, keys)):
-            owner = "another host"
-        elif gateway is None or all(key in usual.keys or re.match(api.key_shape, key) for key in keys):
+        if all(not _OTHER_HOSTS_KEY.match(key) and (key in usual.keys or api.issued(key)) for key in keys):
             return usual
-        else:
-            owner = f"the host in {gateway.source}"
+        owner = f"the host in {gateway.source}" if gateway else "another host"
         raise NoRoute(
             f"this request's key may belong to {owner}, so it was not sent to {usual.base.host}. "
             f"Start upshift with {api.url_variables[0]} set to the host that it is meant for, or with --upstream."
