@@ -9,7 +9,7 @@ from upshift.differ.rule import Rule
 from upshift.edits import EditPrompt, Repair
 from upshift.repair.gate import Gate
 from upshift.repair.ledger import Ledger
-from upshift.repair.search import Candidate, Search
+from upshift.repair.search import Candidate, Search, with_companions
 from upshift.runner.watcher import Watcher
 from upshift.verdict.evidence import Evidence, Side
 from upshift.verdict.result import Verdict
@@ -27,6 +27,8 @@ class World:
     candidate: Callable[[set[str]], dict[str, float]]
     edits: list[str] = field(default_factory=list)
     """What will be proposed, in order. One named `unblock` clears a rejection."""
+    aims: dict[str, str] = field(default_factory=dict)
+    """The one case at which an edit aims, where that is known. Such edits can be verified together."""
 
 
 def suite(rng, cases, flaky):
@@ -59,9 +61,13 @@ class Dice:
         return old, self._fill((stack, stage), lambda: self.world.candidate({r.name for r in stack}), reps)
 
     async def propose(self, position):
+        candidates = []
         for name in self.world.edits:
             repair = Repair(name=name, edits=(EditPrompt(new=name),), reason="")
-            yield Candidate((repair,), tuple(position.targets), unblocks=name == "unblock")
+            if cases := tuple(case for case in position.targets if self.world.aims.get(name, case) == case):
+                candidates.append(Candidate((repair,), cases, unblocks=name == "unblock"))
+        for candidate in with_companions(candidates):
+            yield candidate
 
     async def is_done(self, position):
         return not position.targets
@@ -102,7 +108,7 @@ def changed(cases, flaky, one_to=None, all_to=None):
     return make
 
 
-def repaired(edits, fallen, side_effects=None, flaky_target=False):
+def repaired(edits, fallen, side_effects=None, flaky_target=False, aimed=False):
     """Forty cases, ten flaky. `fallen` maps the edit that would cure a case to (case, its rate until then).
 
     `side_effects` maps an edit to the rates that it sets. With an edit named `unblock`, nothing passes without it.
@@ -119,7 +125,7 @@ def repaired(edits, fallen, side_effects=None, flaky_target=False):
                 rates |= (side_effects or {}).get(edit, {})
             return rates
 
-        return World(old, candidate, edits)
+        return World(old, candidate, edits, {cure: case for cure, (case, _) in fallen.items() if aimed})
 
     return make
 
@@ -132,6 +138,10 @@ REPAIRS = {
     "a true fix of a hard 400": repaired(["unblock"], {}),
     "a true fix after 23 useless edits": repaired([*USELESS[1:], "fix"], {"fix": ("c0", 0.2)}),
     "a true stack of three, a case each": repaired(list(THREE), THREE),
+    "a true stack of three, verified together": repaired(list(THREE), THREE, aimed=True),
+    "three together, one of which drops another steady case to 20%": repaired(
+        list(THREE), THREE, {"fix1": {"c9": 0.2}}, aimed=True
+    ),
     "a true stack of three, two hidden behind a 400": repaired(["unblock", "fix0", "fix1"], dict([*THREE.items()][:2])),
     "a true fix of a flaky case that fell to 5%": repaired(["fix"], {"fix": ("c0", 0.05)}, flaky_target=True),
     "24 useless edits, against a case that fell to 50%": repaired(USELESS, {"none": ("c0", 0.5)}),

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import io
 import os
 import sys
@@ -71,6 +72,8 @@ def model_for(source: Source, named: str | None, flag: str) -> str:
 
 def run_to_end(work: Coroutine[Any, Any, T]) -> T:
     """Run `work`, keeping what the user's code prints out of standard output."""
+    gc.freeze()
+    gc.set_threshold(20_000)  # Parsed JSON is many small containers, and they hold no cycles.
     try:
         with contextlib.redirect_stdout(sys.stderr), sigterm_as_ctrl_c():
             return asyncio.run(work)

@@ -63,6 +63,7 @@ def reach(rule: Rule, cases: int, recorded_reps: int = 0, baseline_rate: float =
     )
 
 
+@functools.lru_cache(maxsize=64)
 def power(rule: Rule, cases: int, rate: float, recorded_reps: int = 0) -> float:
     """The chance that the verdict is not SAFE when one steady case of `cases` falls to `rate`, by its own test."""
     states = {(Tally(0, 0), Tally(0, 0)): 1.0}

@@ -1,6 +1,7 @@
 """One model on one suite, as a folder of records."""
 
 import json
+import os
 import re
 import uuid
 from collections import Counter
@@ -88,7 +89,7 @@ class Run:
                 self.damaged.append(file)
 
     def _file(self, case_id: str, rep: int) -> str:
-        return str(self.path / f"cases/{case_id}/rep_{rep:02d}.json")
+        return os.path.join(self.path, "cases", case_id, f"rep_{rep:02d}.json")  # noqa: PTH118
 
     def _charge(self, episode: Episode) -> None:
         for turn in episode.turns:

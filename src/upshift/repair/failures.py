@@ -43,10 +43,10 @@ def failures(baseline: Run, run: Run, decision: Decision, cases: Sequence[str]) 
     found: dict[tuple[Signature, str], Failure] = {}
     for case in cases:
         reps = decision.cases[case].reps
-        failing = list(itertools.islice(run.episodes([case], reps, passed=[False]), _EXAMPLES))
+        failing = list(itertools.islice(run.episodes([case], reps, passed=[False], bodies=False), _EXAMPLES))
         passing: list[Episode] = []
         if any(episode.rejected_turn is None for episode in failing):
-            passing = list(itertools.islice(baseline.episodes([case], reps, passed=[True]), _EXAMPLES))
+            passing = list(itertools.islice(baseline.episodes([case], reps, passed=[True], bodies=False), _EXAMPLES))
         first: Counter[tuple[Signature, str]] = Counter()
         examples: dict[tuple[Signature, str], Episode] = {}
         for episode in failing:
@@ -62,6 +62,8 @@ def failures(baseline: Run, run: Run, decision: Decision, cases: Sequence[str]) 
             found[key].main_cases.append(case)
             real = run.manifest.suite.scope != "request_contract"  # Replayed tools leave no outcome to check.
             found[key].how_only &= real and all(map(_fails_only_on_how, failing))
+    for failure in found.values():
+        failure.example = run.episode(failure.example.case_id, failure.example.rep)  # With its requests.
     return sorted(found.values(), key=lambda failure: (-len(failure.main_cases), -len(failure.cases)))
 
 

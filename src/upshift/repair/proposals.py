@@ -14,7 +14,7 @@ from upshift.repair.gate import Position, Stage
 from upshift.repair.ledger import Stack
 from upshift.repair.playbook import DIAGNOSES, more_effort, plays_for
 from upshift.repair.probe import Probe
-from upshift.repair.search import Candidate
+from upshift.repair.search import Candidate, with_companions
 from upshift.repair.trials import Trials
 from upshift.setup import Setup
 from upshift.wire import WIRES
@@ -94,8 +94,8 @@ class Proposals:
             for rank, repair in enumerate(plays_for(failure.signature, setup) if setup else ()):
                 aims.setdefault(repair.id, []).extend(failure.cases)
                 ranked.setdefault(repair.id, (rank, repair))
-        for _, repair in sorted(ranked.values(), key=lambda entry: entry[0]):
-            yield Candidate((repair,), _aim(position, aims[repair.id]))
+        in_order = sorted(ranked.values(), key=lambda entry: entry[0])
+        yield from with_companions([Candidate((repair,), _aim(position, aims[repair.id])) for _, repair in in_order])
         firsts = tuple(repair for rank, repair in ranked.values() if rank == 0 and repair not in position.stack)
         if len(firsts) > 1:
             yield Candidate(firsts[:4], cases)

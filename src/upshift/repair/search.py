@@ -1,7 +1,7 @@
 """The repair loop: screen, verify, stack, drop what is not needed, and confirm."""
 
 import contextlib
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -22,9 +22,30 @@ class Candidate:
     """Kept repairs for which this is another way."""
     cures: Callable[[Stack, Stage], Awaitable[bool]] | None = None
     """For a candidate that aims at drift and not at cases: whether a stack undoes that drift."""
+    companions: tuple["Candidate", ...] = ()
+    """Candidates for other targets. Those that pass their own screens can share one run of the whole suite."""
+
+    @property
+    def name(self) -> str:
+        return " + ".join(repair.name for repair in self.repairs)
+
+    @property
+    def key(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        return tuple(repair.id for repair in self.repairs), self.cases
 
     def on(self, stack: Stack) -> Stack:
         return (*(repair for repair in stack if repair not in self.replaces), *self.repairs)
+
+
+def with_companions(candidates: Sequence[Candidate]) -> Iterator[Candidate]:
+    """Each candidate, with the first of the later ones whose targets overlap neither its own nor each other's."""
+    for index, candidate in enumerate(candidates):
+        taken, companions = set(candidate.cases), []
+        for other in candidates[index + 1 :]:
+            if taken.isdisjoint(other.cases):
+                taken.update(other.cases)
+                companions.append(other)
+        yield replace(candidate, companions=tuple(companions))
 
 
 class Proposer(Protocol):
@@ -73,22 +94,26 @@ class Search:
     async def _step(self, position: Position) -> Position | None:
         async with contextlib.aclosing(self._proposer.propose(position)) as candidates:
             async for candidate in candidates:
-                key = tuple(repair.id for repair in candidate.repairs), candidate.cases
-                known = self._ledger.vetoed.intersection(key[0]) or all(r in position.stack for r in candidate.repairs)
-                if known or key in self._tried:
+                if not self._is_new(candidate, position.stack):
                     continue
                 if not self._ledger.afford(candidate.on(position.stack)):
                     return None
-                self._tried.add(key)
+                self._tried.add(candidate.key)
                 if further := await self._try(position, candidate):
                     return further
         return None
 
+    def _is_new(self, candidate: Candidate, stack: Stack) -> bool:
+        vetoed = any(repair.id in self._ledger.vetoed for repair in candidate.repairs)
+        return not (vetoed or candidate.key in self._tried or all(repair in stack for repair in candidate.repairs))
+
     async def _try(self, position: Position, candidate: Candidate) -> Position | None:
         stack = candidate.on(position.stack)
-        self._watcher.stage(f"Trying {' + '.join(repair.name for repair in candidate.repairs)}")
+        self._watcher.stage(f"Trying {candidate.name}")
         if why := await self._screen(position, candidate, stack):
             return self._reject(candidate, why)
+        if further := await self._try_together(position, candidate):
+            return further
         must_restore = not (candidate.unblocks or candidate.cures)
         judgement = await self._gate.verify(position, stack, must_restore=must_restore)
         why = judgement.why
@@ -100,16 +125,41 @@ class Search:
         if why:
             self._ledger.vetoed.update(repair.id for repair in candidate.repairs[-1:])
             return self._reject(candidate, why)
-        gain = f"restored {plural(len(judgement.restored), 'case')}" if judgement.restored else "cleared the rejection"
+        self._keep(candidate, judgement.restored)
+        return judgement.position
+
+    async def _try_together(self, position: Position, first: Candidate) -> Position | None:
+        """Verify a screened candidate with its companions. Unless each restores a case, they take turns instead."""
+        group, stack = [first], first.on(position.stack)
+        for other in first.companions:
+            if not self._is_new(other, stack) or not self._ledger.afford(other.on(stack)):
+                continue
+            self._watcher.stage(f"Trying {other.name}")
+            # One that fails here still gets its own turn, since `first` may be to blame.
+            if await self._gate.screen(position, other.on(stack), other.cases) is None:
+                group, stack = [*group, other], other.on(stack)
+        if len(group) == 1:
+            return None
+        self._watcher.stage(f"Trying {' + '.join(member.name for member in group)}")
+        judgement = await self._gate.verify(position, stack)
+        shares = [[case for case in judgement.restored if case in member.cases] for member in group]
+        if not all(shares):
+            self._watcher.stage(f"Trying {first.name} alone")
+            return None
+        for member, restored in zip(group, shares, strict=True):
+            self._keep(member, restored)
+        return judgement.position
+
+    def _keep(self, candidate: Candidate, restored: list[str]) -> None:
+        gain = f"restored {plural(len(restored), 'case')}" if restored else "cleared the rejection"
         gain = "undid the drift" if candidate.cures else gain
         for repair in candidate.replaces:
             self._ledger.record(repair, "dropped", "another way did better")
         for repair in candidate.repairs:
             self._ledger.record(repair, "kept", gain)
-            self._restored_by[repair.id] = judgement.restored
+            self._restored_by[repair.id] = restored
             self._watcher.note(f"kept, {gain}: {repair.description}")
-        self._kept.append(replace(candidate, cases=tuple(dict.fromkeys((*candidate.cases, *judgement.restored)))))
-        return judgement.position
+        self._kept.append(replace(candidate, cases=tuple(dict.fromkeys((*candidate.cases, *restored)))))
 
     async def _screen(self, position: Position, candidate: Candidate, stack: Stack) -> str | None:
         if candidate.cures:
@@ -131,7 +181,7 @@ class Search:
                 lighter = tuple(other for other in stack if other != repair)
                 if not lighter or lighter == stack:
                     continue
-                self._watcher.stage("Checking that each repair is needed")
+                self._watcher.stage(f"Trying without {repair.name}")
                 if candidate.cures:
                     needless = await candidate.cures(lighter, "screen") and await candidate.cures(lighter, "verify")
                 else:

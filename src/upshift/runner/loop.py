@@ -81,7 +81,7 @@ class AdapterSource(Source):
     ) -> Ending:
         setup, line = job.run.manifest.setup, shop.line(job.run.manifest.target)
         assert setup is not None
-        talk = Conversation(setup, episode.model, case.user_messages)
+        talk, tool_names = Conversation(setup, episode.model, case.user_messages), setup.tool_names
         for index in range(self._config.max_turns):
             if index == self._config.recorded_turns and self._config.continuation == "fail":
                 raise HarnessError(
@@ -97,7 +97,7 @@ class AdapterSource(Source):
             if reply is None:
                 episode.problem = str(turn.error)
                 return Ending.REJECTED if turn.error and turn.error.is_behaviour else Ending.TRANSIENT_ERROR
-            runnable, terminal = self._sort_calls(reply, setup)
+            runnable, terminal = self._sort_calls(reply, tool_names)
             if runnable:
                 await sidecar.run(lambda calls=runnable: tools.execute(calls), self._config.backend_timeout_s)  # type: ignore[misc]
             if gap := next((call for call in runnable if call.replay == "gap"), None):
@@ -113,7 +113,7 @@ class AdapterSource(Source):
                 return Ending.COMPLETED
         return Ending.MAX_TURNS
 
-    def _sort_calls(self, reply: Reply, setup: Setup) -> tuple[list[ToolCall], ToolCall | None]:
+    def _sort_calls(self, reply: Reply, tool_names: set[str]) -> tuple[list[ToolCall], ToolCall | None]:
         """The calls for the backend, and the terminal one. The rest are the model's mistakes, and get an error."""
         runnable, terminal = [], None
         for call in reply.calls:
@@ -123,7 +123,7 @@ class AdapterSource(Source):
                 call.result = {"error": "The arguments are not a valid JSON object, so the call was not run."}
             elif call.name in self._config.terminal_tools:
                 terminal = terminal or call
-            elif call.name not in setup.tool_names:
+            elif call.name not in tool_names:
                 call.result = {"error": f"There is no tool named {call.name!r}."}
             else:
                 runnable.append(call)

@@ -1,5 +1,6 @@
 """Reading a provider's error, and telling whose fault it is. The status alone misleads, so the text counts too."""
 
+import functools
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -175,12 +176,17 @@ def _described(error: ApiError) -> str:
     return f"{error.message} | {error.code or ''} {error.type or ''}"
 
 
+@functools.lru_cache(maxsize=64)
+def _cause_in(text: str) -> Cause | None:
+    fitting = (cause for cause in _CAUSES if cause.pattern.search(text))
+    return next((c for c in fitting if not (c.name == "context_length" and _FIXABLE_CAP.search(text))), None)
+
+
 def cause_of(error: ApiError) -> Cause | None:
     """Why no edit can help, if that is so."""
-    text, status = _described(error), _status(error)
-    for cause in _CAUSES:
-        if cause.pattern.search(text) and not (cause.name == "context_length" and _FIXABLE_CAP.search(text)):
-            return cause
+    if cause := _cause_in(_described(error)):
+        return cause
+    status = _status(error)
     if status in _BY_STATUS:
         return _BY_NAME[_BY_STATUS[status]]
     if status in (301, 302, 307, 308, 404, 405, 410, 501) and not _ABOUT_THE_REQUEST.search(error.message):

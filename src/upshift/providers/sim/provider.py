@@ -2,7 +2,7 @@
 
 from upshift.episode import Usage
 from upshift.errors import HarnessError
-from upshift.jsontext import Json, compact, dig
+from upshift.jsontext import compact
 from upshift.providers.base import Call, Provider, Response
 from upshift.providers.sim.habits import remaining
 from upshift.providers.sim.models import MODELS
@@ -13,7 +13,7 @@ from upshift.wire import WIRES, Reply, Wire
 
 _CHARACTERS_A_TOKEN = 4
 _CHARACTERS_A_CALL = 80
-_CHARACTERS_A_PARAMETER = 90
+_CHARACTERS_A_TOOL = 300
 _REASONING_TOKENS = {"none": 0, "minimal": 8, "low": 24, "medium": 64, "high": 192, "xhigh": 384, "max": 768}
 
 
@@ -52,7 +52,8 @@ def _not_found(wire: Wire, model: str) -> Response:
 
 def _usage(now: Situation, reply: Reply) -> Usage:
     setup, history = now.request.setup, now.request.messages
-    read = len(setup.system_prompt) + sum(map(_tool_size, now.tools.values()))
+    read = len(setup.system_prompt) + _CHARACTERS_A_TOOL * len(now.tools)
+    read += sum(len(tool.get("description") or "") for tool in now.tools.values())
     read += sum(len(message.text) + _CHARACTERS_A_CALL * len(message.calls) for message in history)
     written = len(reply.text) + sum(len(call.name) + len(compact(call.arguments)) for call in reply.calls)
     usual = _REASONING_TOKENS.get(str(setup.get("reasoning_effort")), _REASONING_TOKENS["medium"])
@@ -62,10 +63,3 @@ def _usage(now: Situation, reply: Reply) -> Usage:
         output_tokens=1 + written // _CHARACTERS_A_TOKEN + reasoning,
         reasoning_tokens=reasoning,
     )
-
-
-def _tool_size(tool: Json) -> int:
-    """An estimate, since encoding every schema would be the largest cost of a call."""
-    parameters = dig(tool, "parameters", "properties")
-    count = len(parameters) if isinstance(parameters, dict) else 0
-    return _CHARACTERS_A_CALL + len(tool.get("description") or "") + _CHARACTERS_A_PARAMETER * count
