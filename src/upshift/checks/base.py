@@ -1,16 +1,13 @@
 """What every check has."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Literal
 
-import regex
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from upshift import jsontext
 from upshift.episode import CheckResult, Episode
-from upshift.errors import HarnessError
 from upshift.words import clip
-
-REGEX_TIMEOUT_S = 2.0
 
 
 class BaseCheck(BaseModel):
@@ -22,6 +19,7 @@ class BaseCheck(BaseModel):
     severity: Literal["error", "warn"] = "error"
     """A `warn` check is reported, and does not fail a rep."""
     description: str = ""
+    """A note for whoever reads the cases."""
 
     def fault(self, episode: Episode) -> str | None:
         """What is wrong with the episode, or None."""
@@ -45,28 +43,17 @@ def _valid_path(path: str) -> str:
     return path
 
 
-def _valid_regex(pattern: str) -> str:
-    try:
-        regex.compile(pattern)
-    except (regex.error, RecursionError) as error:
-        raise ValueError(f"{clip(pattern)!r} is not a regular expression ({error})") from None
-    return pattern
-
-
 StatePath = Annotated[str, AfterValidator(_valid_path)]
-Regex = Annotated[str, AfterValidator(_valid_regex)]
-
-
-def matches(pattern: str, text: str, flags: int = 0) -> list[str]:
-    """Every match of a user's pattern, which gets a time limit."""
-    try:
-        return [match[0] for match in regex.finditer(pattern, text, flags, timeout=REGEX_TIMEOUT_S, concurrent=True)]
-    except TimeoutError:
-        raise HarnessError(
-            f"the regular expression {clip(pattern)!r} ran for more than {REGEX_TIMEOUT_S:g} s. "
-            "Simplify it: nested repeats such as (a+)+ are the usual cause."
-        ) from None
 
 
 def show(value: Any) -> str:
     return clip(jsontext.compact(value))
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """Each key and each plain value at any depth, as text without JSON's escapes."""
+    if isinstance(value, (dict, list)):
+        for part in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from texts_in(part)
+    else:
+        yield value if isinstance(value, str) else jsontext.compact(value)

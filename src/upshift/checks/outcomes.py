@@ -5,11 +5,12 @@ from typing import Annotated, Any, Literal
 import regex
 from pydantic import AfterValidator, Field
 
-from upshift.checks.base import BaseCheck, Regex, StatePath, matches, show
+from upshift.checks.base import BaseCheck, StatePath, show, texts_in
 from upshift.checks.calls import holds
+from upshift.checks.patterns import Regex, matches
 from upshift.checks.schemas import valid_schema, violation
 from upshift.episode import Episode
-from upshift.jsontext import Json, compact, loads, resolve, same
+from upshift.jsontext import Json, loads, resolve, same
 from upshift.words import clip, plural
 
 
@@ -76,8 +77,9 @@ class ConfirmationIdValid(BaseCheck):
         if self.known_from != "tool_results":
             known |= self._in_state(episode.final_state)
         if self.known_from != "state":
-            known.update(matches(self.pattern, compact([call.result for call in episode.calls])))
-        invented = [found for found in matches(self.pattern, episode.final_message) if found not in known]
+            texts = texts_in([call.result for call in episode.calls])
+            known.update(found for text in texts for found in matches(self.pattern, text))
+        invented = [found for found in matches(self.pattern, episode.final_message) if found and found not in known]
         return f"the answer gives the id {clip(invented[0])}, which does not exist" if invented else None
 
     def _in_state(self, state: Any) -> set[str]:

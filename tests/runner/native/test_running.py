@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import read, start, upshift
-from tests.support.host import error
+from tests.support.host import Host, error
 from tests.support.notes import write_agent
 from tests.support.processes import all_end, pids_in
 from tests.support.runners import copy_example, todo_model, write_files, write_runner
@@ -88,11 +88,9 @@ def test_another_host_never_gets_the_first_ones_key(host, monkeypatch, candidate
     monkeypatch.setenv("UPSHIFT_CANDIDATE_API_KEY", candidate_key)
     monkeypatch.setenv("OPENAI_ORG_ID", "ours")
     write_runner("report(final_message='ok', final_state={k: v[:30] for k, v in os.environ.items() if 'OPENAI' in k})")
-    upshift(UPGRADE, "--n", 1, "--max-n", 1, "--candidate-base-url", "http://127.0.0.1:1/v1")
-    assert recorded("t-candidate")["final_state"] == {
-        "OPENAI_BASE_URL": "http://127.0.0.1:1/v1",
-        "OPENAI_API_KEY": sent,
-    }
+    with Host(todo_model) as other:
+        upshift(UPGRADE, "--n", 1, "--max-n", 1, "--candidate-base-url", f"{other.url}/v1")
+    assert recorded("t-candidate")["final_state"] == {"OPENAI_BASE_URL": f"{other.url}/v1", "OPENAI_API_KEY": sent}
     assert recorded("t-baseline")["final_state"]["OPENAI_ORG_ID"] == "ours"
 
 
@@ -177,6 +175,7 @@ def test_the_result_is_the_last_json_object_whatever_surrounds_it():
         ("report(toolExecutions=[])", "Rename it to 'tool_executions'"),
         ("report(usage={'prompt_tokens': 1})", "usage: 'input_tokens' is missing"),
         ("report(final_message='ok'); sys.exit(4)", "exited with code 4"),
+        ('report(); print(\'{"protocol": 1, "final_mess\')', "is not one line of JSON"),
         ("report(); report(final_state=float('nan'))", "NaN is not a JSON number"),
         ("report(); report(final_state=eval('[' * 70 + ']' * 70))", "nested more than 64 levels"),
     ],

@@ -1,6 +1,7 @@
 """The user's own patch, applied to a copy of the runner's folder."""
 
 import contextlib
+import os
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
@@ -26,12 +27,12 @@ def apply_patch(data: bytes, named: Path, copy: Path, workdir: Path, measure: Co
         paths = [PurePosixPath(name) for name in touched_by(copy, file)]
     except DoesNotApply as error:
         raise InputError(f"{named}: is not a patch ({error}). Write one with `git diff`.") from None
-    parts = workdir.resolve().parts[1:]
+    parts, shown = workdir.resolve().parts[1:], os.path.relpath(workdir)
     starts = [PurePosixPath(*parts[skip:]) for skip in range(len(parts) + 1)]
     refusals = []
     for start in (start for start in starts if any(path.is_relative_to(start) for path in paths)):
         if outside := [str(path) for path in paths if not path.is_relative_to(start)]:
-            refusals.append(f"touches {listing(outside)}, outside {workdir}, where it cannot be tested. Leave that out")
+            refusals.append(f"touches {listing(outside)}, outside {shown}, where it cannot be tested. Leave that out")
         elif fixed := [str(path) for path in paths if Path(path.relative_to(start)) in measure]:
             raise InputError(f"{named}: touches {listing(fixed)}, which both models are measured by. Leave that out.")
         elif refusal := _refusal(copy, file, f"-p{len(start.parts) + 1}"):

@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter,
 from upshift.agent.models import Case, RunnerBlock
 from upshift.agent.validation import unknown_keys, validated
 from upshift.errors import HarnessError, InputError
-from upshift.jsontext import Json, loads_or_text
+from upshift.jsontext import Json, loads
 from upshift.redact import scrub
 from upshift.runner.children import Finished
 from upshift.runner.source import Job
@@ -91,9 +91,7 @@ def read_report(done: Finished, runner: RunnerBlock) -> Report:
         raise HarnessError(f"the runner wrote more than {runner.max_output_bytes:,} bytes (runner.max_output_bytes).")
     if done.code:
         raise HarnessError(f"the runner {done.exit}. A provider's error belongs in api_error, with exit code 0.")
-    lines = (line.strip() for line in reversed(done.stdout.split("\n")))
-    values = (loads_or_text(line) for line in lines if line.startswith("{"))
-    raw = next((value for value in values if isinstance(value, dict)), None)
+    raw = _last_object(done.stdout)
     if raw is None or "protocol" not in raw:
         raise HarnessError('the runner printed no result. Its last JSON line must be {"protocol": 1, ...}.')
     try:
@@ -104,6 +102,18 @@ def read_report(done: Finished, runner: RunnerBlock) -> Report:
         if meant:  # Without its `tool_executions`, an episode would pass every tool_not_called.
             raise HarnessError(f"the runner's result has the unknown key {key!r}. Rename it to {meant!r}.")
     return report
+
+
+def _last_object(stdout: str) -> Json | None:
+    """A result that cannot be read is never passed over, as an earlier line would then be judged in its place."""
+    for line in reversed(stdout.split("\n")):
+        if (line := line.strip().removeprefix("\ufeff")).startswith("{"):
+            try:
+                return dict(loads(line))
+            except ValueError as error:
+                if '"protocol"' in line:
+                    raise HarnessError(f"the runner's result is not one line of JSON: {error}.") from None
+    return None
 
 
 def last_output(done: Finished, secrets: Sequence[str]) -> str:

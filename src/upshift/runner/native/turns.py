@@ -18,7 +18,7 @@ from upshift.words import listing
 def fill_episode(episode: Episode, report: Report, endpoint: str, secrets: Sequence[str]) -> None:
     """Raises `HarnessError`, with the paid calls kept, if the runner used another model than it was given."""
     turns = episode.turns = [_turn_of(call, episode.model, endpoint, secrets) for call in report.api_calls]
-    models = sorted({turn.model for turn in turns if turn.model})
+    models = sorted({turn.model for turn in turns if turn.model and dig(turn.request, "model")})
     _number_segments(turns, len(episode.user_messages))
     episode.final_state = report.final_state
     answers = [turn.text for turn in turns if turn.stop and not turn.calls]
