@@ -50,7 +50,7 @@ def _unruly(seen):
 
 
 def _breaks_the_backend(seen):
-    return call("add_note", text="crash") if seen.asked.endswith("2") else good_model(seen)
+    return call("add_note", text="crash") if seen.last.text == "Note item 2" else good_model(seen)
 
 
 _FRAGILE = BACKEND.replace(

@@ -60,6 +60,10 @@ def _add_case(suite: Element, result: Result, case: CaseStatus, found: Break | N
     elif mark == "skipped":
         _add(test, mark, message=f"{message}. {MEANINGS[case.status]}")
     else:
-        why = [break_item(found).text, f"{found.example_case}: {found.example}", found.diagnosis] if found else []
+        why = (
+            [break_item(found).text, f"For example, in {found.example_case}: {found.example}", found.diagnosis]
+            if found
+            else []
+        )
         lines = filter(None, [MEANINGS[case.status], *why, command])
         _add(test, mark, "\n".join(lines), type=case.status, message=message)

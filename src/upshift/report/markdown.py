@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from upshift.differ.drift.finding import Finding
 from upshift.report import outline
-from upshift.report.drift import footprint_sentence, p_text
+from upshift.report.drift import p_text
 from upshift.report.outline import Item, Section
 from upshift.report.status import mean_rate, most_pressing_first
 from upshift.verdict.result import Result
@@ -16,8 +16,8 @@ MOST_BYTES = 30_000
 """Under half of what GitHub takes in a comment."""
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=#]|(?<=\d)[.)](?= )")
-_AUTOLINK = re.compile(r"[@#](?=\w)|:(?=//)|(?<=\bwww)\.")
-"""A comment would notify a person, or link to an issue or a site. A word joiner prevents that."""
+_AUTOLINK = re.compile(r"[@#](?=\w)|:(?=//|[\w+-]+:)|(?<=\bwww)\.")
+"""A comment would notify a person, link to an issue or a site, or draw an emoji. A word joiner prevents that."""
 
 
 def _escape(text: str) -> str:
@@ -40,7 +40,7 @@ def _folded(title: str, body: str) -> str:
 def render_markdown(result: Result, patch: str) -> str:
     """With as much detail as fits."""
     for items, width in ((12, 1000), (6, 400), (3, 200), (1, 60)):
-        text = "\n\n".join(_Comment(result, patch, items, width).blocks()) + "\n"
+        text = "\n\n".join(filter(None, _Comment(result, patch, items, width).blocks())) + "\n"
         if len(text.encode()) <= MOST_BYTES:
             break
     return text
@@ -59,11 +59,14 @@ class _Comment:
         yield self._prose(outline.subject(result))
         yield from map(self._prose, result.reasons[: self.most_items + 2])
         yield self._rates()
-        yield from self._section(Section("What changed in behaviour", list(map(_finding, result.drift)), numbered=True))
-        notes = (*result.drift_notes[: self.most_items], footprint_sentence(result.whole_drift))
-        yield from map(self._prose, filter(None, notes))
-        for section in (*outline.findings(result), outline.limits(result), outline.next_steps(result)):
+        yield from self._section(outline.next_steps(result))
+        if result.drift:
+            yield from self._drift()
+        for section in outline.findings(result):
             yield from self._section(section)
+        if not result.drift:
+            yield from self._drift()
+        yield from self._section(outline.limits(result))
         yield from self._cases()
         if self.patch and len(self.patch) <= 8 * self.width:
             fence = _fence(self.patch, 3)
@@ -75,7 +78,20 @@ class _Comment:
         pieces = outline.code_spans(inert(clip(text, self.width)))
         return "".join(_code(piece) if is_code else _escape(piece) for piece, is_code in pieces)
 
+    def _drift(self) -> Iterator[str]:
+        result = self.result
+        in_full = outline.drift_is_the_news(result)
+        items = [_finding(found) if in_full else Item(found.sentence) for found in result.drift]
+        yield f"### {outline.drift_title(result)}"
+        yield from self._list(Section("", items, numbered=True))
+        yield self._prose(" ".join(outline.drift_remarks(result)))
+
     def _section(self, section: Section) -> Iterator[str]:
+        if section.items:
+            yield f"### {section.title}"
+            yield from self._list(section)
+
+    def _list(self, section: Section) -> Iterator[str]:
         lines = []
         for number, item in enumerate(section.items[: self.most_items], 1):
             bullet = f"{number}. " if section.numbered else "- "
@@ -84,7 +100,6 @@ class _Comment:
             below = [f"{self._prose(label)}: {_code(clip(words, self.width))}" for label, words in item.quotes]
             lines += [f"{' ' * len(bullet)}- {line}" for line in (*below, *map(self._prose, item.details[:4]))]
         if lines:
-            yield f"### {section.title}"
             yield "\n".join(lines)
         if len(section.items) > self.most_items:
             yield f"And {len(section.items) - self.most_items:,} more."
@@ -94,9 +109,9 @@ class _Comment:
         rows = [
             [title, mean_rate([row.baseline for row in one.cases]), mean_rate([row.candidate for row in one.cases])]
             for title, one in (("without a patch" if last else "all cases", first), ("with the patch", last))
-            if one
+            if one and one.cases
         ]
-        return _table(["mean pass rate", "baseline", "candidate"], rows)
+        return _table(["mean pass rate", "baseline", "candidate"], rows) if rows else ""
 
     def _cases(self) -> Iterator[str]:
         cases = [case for case in most_pressing_first(self.result) if case.status != "stable-pass"]
@@ -114,7 +129,7 @@ class _Comment:
         header = ["case", "status", "baseline", "candidate", "p", *["patched"] * bool(self.result.patched_comparison)]
         if rows:
             more = f"\n\nAnd {len(cases) - len(rows):,} more." * (len(cases) > len(rows))
-            yield _folded(f"{plural(len(cases), 'case')} to look at", _table(header, rows) + more)
+            yield _folded(f"{plural(len(cases), 'case')} that did not simply pass", _table(header, rows) + more)
 
 
 def _table(header: list[str], rows: list[list[str]]) -> str:
@@ -122,6 +137,6 @@ def _table(header: list[str], rows: list[list[str]]) -> str:
 
 
 def _finding(found: Finding) -> Item:
-    examples = [("Before", found.baseline_example), ("After", found.candidate_example)]
-    where = f"`{found.feature}`; {p_text(found.p_value)}; strongest in {listing(found.cases[:3])}"
-    return Item(found.sentence, [where, *filter(None, [found.advice])], quotes=[pair for pair in examples if pair[1]])
+    quotes = [("Before", found.baseline_example), ("After", found.candidate_example), ("Feature", found.feature)]
+    where = f"Strongest in {listing(found.cases[:3])}; {p_text(found.p_value)}."
+    return Item(found.sentence, [where, *filter(None, [found.advice])], quotes=[pair for pair in quotes if pair[1]])

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from upshift.report.drift import footprint_sentence
+from upshift.report.status import statuses
 from upshift.verdict.result import AcceptedPatch, Break, Result, Verdict
 from upshift.words import dollars, listing, plural
 
@@ -40,8 +42,31 @@ def headline(result: Result) -> str:
     return f"{result.verdict}{drift}{' (SIMULATED)' * result.simulated}"
 
 
+def move(result: Result) -> str:
+    return f"{result.agent}: {result.baseline_model} to {result.candidate_model}"
+
+
 def subject(result: Result) -> str:
-    return f"{result.agent}: {result.baseline_model} to {result.candidate_model}; {result.origin}"
+    return f"{move(result)}; {result.origin}"
+
+
+def drift_title(result: Result) -> str:
+    return ("What changed in behaviour" if result.drift else "Behaviour") + ", with the patch" * bool(
+        result.patched_comparison
+    )
+
+
+def drift_remarks(result: Result) -> list[str]:
+    """What stands under the findings, or in their place."""
+    if not result.drift_cases:
+        return ["Not measured: no case was answered by both models."]
+    nothing = f"No change found in {plural(result.drift_cases, 'case')}." * (not result.drift)
+    return list(filter(None, [nothing, *result.drift_notes, footprint_sentence(result.whole_drift)]))
+
+
+def drift_is_the_news(result: Result) -> bool:
+    """Where cases fail, much of the drift is their echo, and a short report leaves out its examples."""
+    return not (result.unrestored or result.broken_by_patch_cases)
 
 
 def effort(result: Result) -> str:
@@ -60,7 +85,7 @@ def break_groups(result: Result) -> dict[str, list[Break]]:
     title = "Why the baseline fails" if result.verdict is Verdict.BASELINE_BROKEN else "What broke"
     groups = {
         title: [found for found in past if found.run_id in first],
-        "Behind that": [found for found in past if found.run_id not in first],
+        "What broke next, once that was repaired": [found for found in past if found.run_id not in first],
         "Still broken with the patch": result.still_broken,
     }
     return {title: group for title, group in groups.items() if group}
@@ -80,7 +105,10 @@ def findings(result: Result) -> list[Section]:
     found = [
         *(Section(title, [break_item(entry) for entry in group]) for title, group in break_groups(result).items()),
         Section(fixed, [_repair(repair) for repair in result.accepted_patches], numbered=True),
-        Section("Tried", [Item(attempt.description, [f"{attempt.status}: {attempt.why}"]) for attempt in tried]),
+        Section(
+            "Tried, and not kept",
+            [Item(attempt.description, [f"{attempt.status}: {attempt.why}"]) for attempt in tried],
+        ),
         Section("Other cases", list(_other_cases(result))),
     ]
     return [section for section in found if section.items]
@@ -100,6 +128,7 @@ def _repair(repair: AcceptedPatch) -> Item:
 
 
 def _other_cases(result: Result) -> Iterator[Item]:
-    for label, cases in (("Flaky", result.flaky), ("Improved", result.improved)):
-        if cases:
-            yield Item(f"{label}: {listing(cases)}.")
+    cases = statuses(result)
+    for status in ("flaky", "improved"):
+        if some := [case.id for case in cases if case.status == status]:
+            yield Item(f"{status.capitalize()}: {listing(some)}.")

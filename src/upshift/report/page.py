@@ -12,13 +12,14 @@ import jinja2
 from markupsafe import Markup
 
 from upshift import __version__
+from upshift.agent.adapter import Scope
 from upshift.differ.comparison import Score
 from upshift.differ.drift.describe import amount
 from upshift.differ.rule import CASE_LEVEL, READS_AS_FAIL, READS_AS_PASS, SUITE_LEVEL
 from upshift.recorder.prices import Bill
 from upshift.recorder.run import Run
 from upshift.report import outline, transcript
-from upshift.report.drift import footprint_sentence, p_text
+from upshift.report.drift import p_text
 from upshift.report.exhibit import TITLES, Shelf
 from upshift.report.status import MEANINGS, CaseStatus, interval, mean_rate, most_pressing_first, rate
 from upshift.verdict.result import Break, Result
@@ -29,6 +30,12 @@ TRANSCRIPT_BYTES = 3_000_000
 MOST_STEPS = 40
 MOST_ITEMS = 50
 MOST_PATCH_CHARACTERS = 100_000
+
+SCOPES: dict[Scope, str] = {
+    "native_application": "The application's own code ran.",
+    "adapted_agent": "upshift ran the agent's prompt and tools in its own loop. The application's code did not run.",
+    "request_contract": "The tools were replayed or stubbed, so only the requests and the model's choices were tested.",
+}
 
 
 @dataclass(frozen=True)
@@ -96,12 +103,13 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         optimized=False,
     )
-    helpers = (amount, clip, dollars, footprint_sentence, interval, mean_rate, p_text, plural, rate, tone)
+    helpers = (amount, clip, dollars, interval, mean_rate, p_text, plural, rate, tone)
     templates.globals.update(
         {helper.__name__: helper for helper in (*helpers, _stage_of, _window, transcript.excerpt)},
         outline=outline,
         version=__version__,
         MEANINGS=MEANINGS,
+        SCOPES=SCOPES,
         TITLES=TITLES,
         MOST_ITEMS=MOST_ITEMS,
         MOST_STATE_CHANGES=transcript.MOST_STATE_CHANGES,

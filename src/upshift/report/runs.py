@@ -49,7 +49,7 @@ def cost_sheet(runs: Sequence[Run]) -> Json:
         {"run_id": run.id, **run.manifest.target.model_dump(), "episodes": run.size, **_priced(run.bill)}
         for run in runs
     ]
-    return {"runs": rows, **_priced(Bill.total(run.bill for run in runs))}
+    return {"format": 1, "runs": rows, **_priced(Bill.total(run.bill for run in runs))}
 
 
 def show_cost(runs: Sequence[Run]) -> None:

@@ -58,7 +58,9 @@ class Screen:
         return min(max(self.console.width, 40), 160)
 
     def _hang(self, label: str, body: Text, width: int) -> Iterator[Text]:
-        for number, line in enumerate(body.wrap(self.console, width - len(label), overflow="fold", tab_size=4)):
+        lines = body.wrap(self.console, width - len(label), overflow="fold", tab_size=4)
+        # The space after a word that fills its line is left on a line of its own.
+        for number, line in enumerate(line for line in lines if not line.plain.isspace()):
             line.rstrip()
             yield Text.assemble((" " * len(label) if number else label, "dim"), line)
 

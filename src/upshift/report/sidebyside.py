@@ -69,8 +69,8 @@ def _labelled(label: str, content: str | Text, style: str = "") -> tuple[str, Te
 
 def _show_row(screen: Screen, row: Row, marked: bool) -> None:
     left, right = row.baseline, row.candidate
-    if left and right and row.difference is None and left.blamed == right.blamed:
-        screen.columns(_step(left, None, marked))
+    if right and left and row.difference is None:
+        screen.columns(_step(right, None, marked))
     else:
         screen.columns(_step(left, right, marked), _step(right, left, marked))
 
@@ -97,4 +97,6 @@ def _checks(side: Side) -> list[tuple[str, Text]]:
         for check in side.faults
     ]
     passed = len(side.checks) - len(lines)
+    if side.outcome == "failed" and not side.checks:
+        return [_labelled("FAILED", "the request was rejected", "red")]
     return lines + [_labelled("passed", plural(passed, "other check" if lines else "check"), "green")] * bool(passed)

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from upshift.differ.drift.finding import Finding
 from upshift.report import outline
-from upshift.report.drift import footprint_sentence
 from upshift.report.outline import Section
 from upshift.report.screen import Screen
 from upshift.verdict.result import Result
@@ -18,12 +17,17 @@ def show_result(result: Result, folder: Path) -> None:
     style = {0: "bold green", 1: "bold red"}.get(result.verdict.exit_code, "bold yellow")
     screen.line()
     screen.line(outline.headline(result), style)
-    screen.line(outline.subject(result), "dim")
+    screen.line(outline.move(result))
+    screen.line(result.origin, "dim")
+    screen.line()
     for reason in result.reasons:
         screen.line(reason, indent=2)
-    _show_drift(screen, result)
+    if result.drift:
+        _show_drift(screen, result)
     for section in outline.findings(result):
         show_section(screen, section, None if section.numbered else MOST_ITEMS)
+    if not result.drift:
+        _show_drift(screen, result)
     show_section(screen, outline.limits(result), style="dim")
     show_section(screen, outline.next_steps(result))
     screen.line()
@@ -32,16 +36,13 @@ def show_result(result: Result, folder: Path) -> None:
 
 
 def _show_drift(screen: Screen, result: Result) -> None:
-    """Where cases fail, much of the drift is their echo, so it gets a sentence each and no examples."""
-    if result.drift:
-        screen.heading("What changed in behaviour" + ", with the patch" * bool(result.patched_comparison))
-    is_the_news = not (result.unrestored or result.broken_by_patch_cases)
+    screen.heading(outline.drift_title(result))
     for number, finding in enumerate(result.drift[:MOST_DRIFT], 1):
         screen.line(finding.sentence, "yellow", indent=2, bullet=f"{number}. ")
-        if is_the_news:
+        if outline.drift_is_the_news(result):
             _show_examples(screen, finding)
     _show_rest(screen, len(result.drift) - MOST_DRIFT)
-    for sentence in filter(None, (*result.drift_notes, footprint_sentence(result.whole_drift))):
+    for sentence in outline.drift_remarks(result):
         screen.line(sentence, indent=2)
 
 

@@ -1,5 +1,6 @@
 """Two episodes as steps, lined up row by row, with the place where they first part."""
 
+import json
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
@@ -9,7 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from upshift.episode import CheckResult, Ending, Episode, ToolCall, Turn
-from upshift.jsontext import canonical, compact, same
+from upshift.jsontext import canonical, same
 
 LONGEST_TEXT = 1200
 MOST_STATE_CHANGES = 6
@@ -122,9 +123,14 @@ def _turn(turn: Turn) -> Iterator[Step]:
         yield Step(kind="error", text=problem, blamed=True)
 
 
+def _spaced(value: Any) -> str:
+    """JSON with spaces, at which a narrow column can break."""
+    return json.dumps(value, ensure_ascii=False)
+
+
 def _call(call: ToolCall, parallel: bool) -> Step:
-    given = ", ".join(f"{name}={compact(value)}" for name, value in call.arguments.items())
-    result = call.result if call.result is None or isinstance(call.result, str) else compact(call.result)
+    given = ", ".join(f"{name}={_spaced(value)}" for name, value in call.arguments.items())
+    result = call.result if call.result is None or isinstance(call.result, str) else _spaced(call.result)
     return Step(
         kind="calls",
         text=f"{call.name}({given})",
@@ -147,7 +153,7 @@ def state_changes(old: Any, new: Any, path: str = "") -> Iterator[StateChange]:
         for index, (left, right) in enumerate(zip_longest(old, new, fillvalue=_ABSENT)):
             yield from state_changes(left, right, f"{path}[{index}]")
     elif not same(old, new):
-        before, after = (None if value is _ABSENT else compact(value) for value in (old, new))
+        before, after = (None if value is _ABSENT else _spaced(value) for value in (old, new))
         yield StateChange(path=path, baseline=before, candidate=after)
 
 

@@ -26,7 +26,7 @@ def next_steps(result: Result, evidence: Evidence) -> Iterator[Step]:
 def _move(result: Result, evidence: Evidence) -> Iterator[Step]:
     adapter, run = evidence.trials.runner.source.adapter, evidence.shipped.run
     if result.drift:
-        yield Step(text="Read the changes in behaviour above: no check fails on them, but your users may notice.")
+        yield Step(text="Read the changes in behaviour: no check fails on them, but your users may notice.")
     if result.patch_path and adapter:
         verify = ["--agent", str(adapter.folder), "--patch", result.patch_path, "--run", str(run.path)]
         yield Step(
@@ -35,16 +35,17 @@ def _move(result: Result, evidence: Evidence) -> Iterator[Step]:
         yield Step(text="Apply it, and make the same changes in your application:", command=_apply(result, evidence))
     elif result.patch_path:
         yield Step(text=f"Apply your patch. {result.patch_path} is the copy that was tested.")
-    source, baseline = evidence.trials.runner.source, evidence.unpatched.baseline
-    if result.accepted_patches and (confirm := source.confirmation(result.tag, baseline, run.manifest.target)):
-        yield Step(
-            text="Make the changes above in your code. Then confirm them, with no edit in flight:", command=confirm
-        )
     where = f", on the provider {result.provider}" * (result.provider != result.baseline_provider)
     old = evidence.shipped.baseline.manifest.setup
     if old and run.manifest.setup and old.endpoint != run.manifest.setup.endpoint and not result.patch_path:
         where += f" and its {run.manifest.setup.endpoint} endpoint"
+    source, baseline = evidence.trials.runner.source, evidence.unpatched.baseline
+    confirm = source.confirmation(result.tag, baseline, run.manifest.target) if result.accepted_patches else None
+    if confirm:
+        yield Step(text="Make the repairs in your code. So far they were made only to requests in flight.")
     yield Step(text=f"Change the model id to {result.candidate_model}{where}.")
+    if confirm:
+        yield Step(text="Confirm your changes, against the baseline that was just recorded:", command=confirm)
 
 
 def _apply(result: Result, evidence: Evidence) -> str:

@@ -34,6 +34,7 @@ def finding(group: Group, load: Load, cases: int) -> Finding:
         p_value=lead.p,
         cases=list(dict.fromkeys(cell.case for cell in (named.cells[0], *lead.cells)))[:MOST_CASES],
         sentence=f"{sentence[0].upper()}{sentence[1:]}.",
+        stated=None if named.shown == lead.means else (round(named.shown[0], 6), round(named.shown[1], 6)),
         baseline_example=before,
         candidate_example=after,
         merged=[change.feature.name for change in group.merged],

@@ -25,6 +25,8 @@ class Finding(BaseModel):
     cases: list[str]
     """Strongest first."""
     sentence: str
+    stated: tuple[float, float] | None = None
+    """The sentence's two figures, where it speaks of a few cases or of one part and so does not give the means."""
     baseline_example: str = ""
     candidate_example: str = ""
     merged: list[str] = []

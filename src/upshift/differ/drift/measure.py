@@ -33,7 +33,7 @@ def between_runs(baseline: Run, candidate: Run, reps: int | None = None) -> Drif
             explained = {"input_tokens", "thinking_first"}
         return Pair(before, after, (schemas_of(setups[0]), schemas_of(setups[1])), frozenset(explained))
 
-    shared = [case for case in old.suite.cases if case in new.suite.cases]
+    shared = [case for case in old.suite.cases if case in new.suite.cases and case not in new.suite.echoes]
     changed = {case: None for case in shared if old.suite.cases[case] != new.suite.cases[case]}
     meters = _Meter(baseline.prices), _Meter(candidate.prices)
 
