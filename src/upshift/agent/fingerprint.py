@@ -6,36 +6,27 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from upshift.agent.usercode import is_users
+from upshift.errors import InputError
 from upshift.files import MAX_INPUT_BYTES
 from upshift.jsontext import digest
 
 _SOURCES = {
-    ".py",
-    ".json",
-    ".jsonl",
-    ".yaml",
-    ".yml",
-    ".toml",
-    ".ini",
-    ".csv",
-    ".tsv",
-    ".txt",
-    ".sql",
-    ".xml",
+    *(".py", ".sql", ".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini", ".xml", ".csv", ".tsv", ".txt"),
+    *(".md", ".html", ".db", ".sqlite", ".sqlite3", ".parquet", ".xlsx", ".pkl"),
 }
 
 
 def agent_files(folder: Path) -> Iterator[Path]:
     """The files in an agent's folder, without hidden ones, caches, environments and upshift's own runs."""
     for root, folders, names in os.walk(folder):
-        if root != str(folder) and _is_foreign(names, folders):
+        if root != str(folder) and is_foreign(names, folders):
             folders.clear()
             continue
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__pycache__", "node_modules")))
         yield from (Path(root, name) for name in sorted(names) if not name.startswith("."))
 
 
-def _is_foreign(names: Collection[str], folders: Collection[str]) -> bool:
+def is_foreign(names: Collection[str], folders: Collection[str]) -> bool:
     """Whether a folder with these files and folders is a virtual environment, or upshift's own output."""
     is_run = "manifest.json" in names and ("cases" in folders or "summary.json" in names)
     return is_run or not {"pyvenv.cfg", ".lock", "verdict.json", "COST_STOPPED.json"}.isdisjoint(names)
@@ -54,6 +45,9 @@ def hash_files(folder: Path, skip: Collection[Path], modules: Collection[str]) -
 
 
 def hash_file(path: Path) -> str:
-    if (size := path.stat().st_size) > MAX_INPUT_BYTES:
-        return f"{size} bytes"
-    return digest(path.read_bytes().removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n"))
+    try:
+        if (size := path.stat().st_size) > MAX_INPUT_BYTES:
+            return f"{size} bytes"
+        return digest(path.read_bytes().removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n"))
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}. Make it readable, or move it away.") from None

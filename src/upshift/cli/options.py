@@ -59,6 +59,18 @@ AllowInPlace = Annotated[
 Patch = Annotated[
     Path | None, typer.Option("--patch", metavar="FILE", help="Your own patch to a runner's code, to be tested.")
 ]
+OwnCommand = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[-- COMMAND]", help="Your own tests, in place of --agent. They run here, many times."),
+]
+ModelEnv = Annotated[
+    str | None,
+    typer.Option("--model-env", metavar="NAME", help="Give your command the model in this variable, and swap none."),
+]
+Upstream = Annotated[
+    str | None,
+    typer.Option("--upstream", metavar="URL", help="The host for your command's requests. [default: its usual one]"),
+]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 

@@ -18,6 +18,16 @@ from upshift.runner.source import Source
 from upshift.runner.watcher import Watcher
 
 
+def recorded_baseline(name: str, model: str | None, options: Options) -> Run:
+    run = Run.read(find_run(options.runs_root, name), options.prices)
+    if model and model != run.manifest.target.model:
+        raise InputError(f"{run.path}: is a run of {run.manifest.target.model}, not {model}. Drop --baseline-model.")
+    if not any(outcome is not None for row in run.outcomes().values() for outcome in row):
+        raise InputError(f"{run.path}: has no finished episode. Record the baseline with `upshift run --n 20`.")
+    warn_of_damage([run])
+    return run
+
+
 @dataclass(frozen=True)
 class Planner:
     source: Source
@@ -29,25 +39,14 @@ class Planner:
         if self.options.max_n is not None and self.options.max_n < self.options.n:
             raise InputError(f"--max-n {self.options.max_n} is below --n {self.options.n}. Raise it, or lower --n.")
 
-    def baseline(self, provider: str | None, model: str | None, recorded: str | None) -> Target | Run:
-        if recorded is None:
-            model = session.model_for(self.source, model, "--baseline-model")
-            return self.hosts.target(session.provider_for(self.source, provider), model)
-        run = Run.read(find_run(self.options.runs_root, recorded), self.options.prices)
-        if model and model != run.manifest.target.model:
-            raise InputError(
-                f"{run.path}: is a run of {run.manifest.target.model}, not {model}. Drop --baseline-model."
-            )
-        if not any(outcome is not None for row in run.outcomes().values() for outcome in row):
-            raise InputError(f"{run.path}: has no finished episode. Record the baseline with `upshift run --n 20`.")
-        warn_of_damage([run])
-        return run
+    def baseline(self, provider: str | None, model: str | None) -> Target:
+        model = session.model_for(self.source, model, "--baseline-model")
+        return self.hosts.target(session.provider_for(self.source, provider, model), model, self.source.base_url)
 
     def candidate(self, baseline: Target | Run, provider: str | None, model: str, base_url: str | None) -> Target:
         old = baseline.manifest.target if isinstance(baseline, Run) else baseline
-        target = self.hosts.target(
-            (provider or old.provider).lower(), o.parse_model("--candidate-model", model), base_url
-        )
+        provider = provider or self.source.provider_of(model) or old.provider
+        target = self.hosts.target(provider.lower(), model, base_url or self.source.base_url)
         if target.simulated != old.simulated:
             raise InputError("Simulated and real models are never compared. Put both on the simulator, or neither.")
         if isinstance(baseline, Run):

@@ -10,11 +10,17 @@ from upshift.errors import InputError
 
 
 def run(
+    command: o.OwnCommand = None,
     agent: o.Agent = None,
     run_id: Annotated[str | None, typer.Option(metavar="ID", help="The run's name. [default: AGENT-MODEL]")] = None,
-    model: Annotated[str | None, typer.Option("--model", metavar="MODEL", help="Overrides agent.json.")] = None,
+    model: Annotated[
+        str | None,
+        typer.Option("--model", metavar="MODEL", help="Overrides agent.json. For a command, the model under test."),
+    ] = None,
     case: Annotated[list[str] | None, typer.Option(metavar="ID", help="Run only this case. Repeatable.")] = None,
     shard: Annotated[str | None, typer.Option(metavar="I/N", help="Run only the I-th of N parts of the suite.")] = None,
+    model_env: o.ModelEnv = None,
+    upstream: o.Upstream = None,
     provider: o.Provider = None,
     endpoint: o.Endpoint = None,
     n: o.Reps = 5,
@@ -31,23 +37,38 @@ def run(
     as_json: o.AsJson = False,
 ) -> None:
     """Run the cases on one model and record them. Failing cases are no error."""
-    from upshift.cli import session
+    from upshift.cli import own_command, session
     from upshift.cli.output import print_json
     from upshift.cli.progress import Progress
     from upshift.report.runs import show_run
+    from upshift.runner.command.survey import Survey
     from upshift.runner.native.consent import RunnerFlags
     from upshift.runner.runner import Hosts, Options
     from upshift.runner.single import choose_cases, run_once
+    from upshift.runner.source import Source
 
-    session.load_env()
+    others = {"--agent": agent, "--provider": provider, "--endpoint": endpoint, "--flex": flex, "--patch": patch}
+    others |= {"--allow-runner": allow_runner, "--allow-in-place": allow_in_place}
+    own = own_command.parse(command, model_env, upstream, session.load_env(), others)
     options = Options(runs_root, n, None, flex, o.parse_ceiling(max_cost_usd), o.parse_prices(price), retry_errored)
-    flags = RunnerFlags(allow_runner, allow_in_place, patch, runs_root, flex)
+    part = _parse_shard(shard)
+
+    def id_for(name: str, model: str) -> str:
+        return o.parse_name("--run-id", run_id or o.name_from(name, model))
+
     with Progress(quiet) as progress:
-        source = session.open_source(agent, endpoint, workers, progress, flags)
-        hosts = Hosts()
-        target = hosts.target(session.provider_for(source, provider), session.model_for(source, model, "--model"))
-        name = o.parse_name("--run-id", run_id or o.name_from(source.suite.name, target.model))
-        cases = choose_cases(source.suite, case, _parse_shard(shard))
+        source: Source
+        if own:
+            model = own_command.require_model(model, "--model")
+            survey = Survey(own, [model], id_for(own.name, model), options, progress, workers)
+            own_command.announce(own, n)
+            source = session.run_to_end(survey.finish())
+        else:
+            flags = RunnerFlags(allow_runner, allow_in_place, patch, runs_root, flex)
+            source = session.open_source(agent, endpoint, workers, progress, flags)
+        hosts, model = Hosts(), session.model_for(source, model, "--model")
+        target = hosts.target(session.provider_for(source, provider, model), model, source.base_url)
+        name, cases = id_for(source.suite.name, model), choose_cases(source.suite, case, part)
         recorded = session.run_to_end(run_once(source, hosts, target, name, cases, options, progress))
     if as_json:
         print_json(recorded.summary())

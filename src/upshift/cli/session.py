@@ -26,12 +26,14 @@ from upshift.setup import ENDPOINTS, Endpoint
 T = TypeVar("T")
 
 
-def load_env() -> None:
-    """Read ./.env. The environment wins."""
+def load_env() -> set[str]:
+    """Read ./.env, and give the names that it added. The environment wins."""
+    before = set(os.environ)
     if Path(".env").is_file():
         for name, value in dotenv.dotenv_values(stream=io.StringIO(read_text(Path(".env")))).items():
             if value is not None and "\0" not in name + value:
                 os.environ.setdefault(name, value)
+    return os.environ.keys() - before
 
 
 def parse_endpoint(name: str | None) -> Endpoint | None:
@@ -46,7 +48,8 @@ def open_source(
 ) -> Source:
     """Without `flags`, only an adapter will do."""
     if agent is None:
-        raise InputError("Name the agent's folder with --agent. `upshift init DIR` writes an example.")
+        own = ", or put your own tests last, as in `-- pytest tests/agent`" * bool(flags)
+        raise InputError(f"Name the agent's folder with --agent{own}. `upshift init DIR` writes an example.")
     adapter = (load_agent if flags else load_adapter)(agent, parse_endpoint(endpoint))
     for warning in adapter.warnings:
         watcher.warn(warning)
@@ -58,9 +61,9 @@ def open_source(
         return AdapterSource(adapter, workers)
 
 
-def provider_for(source: Source, named: str | None) -> str:
+def provider_for(source: Source, named: str | None, model: str = "") -> str:
     """Without --provider, the endpoint decides."""
-    return (named or source.provider).lower()
+    return (named or source.provider_of(model) or source.provider).lower()
 
 
 def model_for(source: Source, named: str | None, flag: str) -> str:

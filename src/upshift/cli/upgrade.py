@@ -13,10 +13,13 @@ def _text(metavar: str, help: str) -> object:
 
 def upgrade(
     candidate_model: o.CandidateModel,
+    command: o.OwnCommand = None,
     agent: o.Agent = None,
     baseline_model: Annotated[str | None, _text("MODEL", "The model in use. [default: agent.json's]")] = None,
     baseline_run: Annotated[str | None, _text("RUN", "Compare with this recorded run, and call no baseline.")] = None,
     tag: Annotated[str | None, _text("NAME", "Names the records. The same tag resumes. [default: AGENT-MODEL]")] = None,
+    model_env: o.ModelEnv = None,
+    upstream: o.Upstream = None,
     provider: o.Provider = None,
     endpoint: o.Endpoint = None,
     candidate_provider: Annotated[str | None, _text("NAME", "Another provider, for the candidate alone.")] = None,
@@ -50,36 +53,63 @@ def upgrade(
 ) -> None:
     """Run the cases on both models, repair what regressed, and give a verdict.
 
+    The cases are your own tests, as in `-- pytest tests/agent`, or those of the adapter in --agent.
+
     Exits 0 for SAFE or SAFE WITH PATCH, 1 for STAY PINNED or BASELINE_BROKEN, and 3 for INCONCLUSIVE or the ceiling.
     """
     from upshift import upgrade as pipeline
-    from upshift.cli import planning, session
+    from upshift.cli import own_command, planning, session
     from upshift.cli.output import print_json
     from upshift.cli.progress import Progress
+    from upshift.differ.rule import Rule
     from upshift.report.estimated import show_estimate
     from upshift.report.terminal import show_result
+    from upshift.runner.command.survey import Survey
     from upshift.runner.native.consent import RunnerFlags
     from upshift.runner.runner import Hosts, Options
+    from upshift.runner.source import Source
+    from upshift.runner.watcher import Watcher
     from upshift.verdict.estimate import estimate
 
-    session.load_env()
+    others = {"--agent": agent, "--provider": provider, "--endpoint": endpoint, "--flex": flex, "--patch": patch}
+    others |= {"--candidate-provider": candidate_provider, "--candidate-base-url": candidate_base_url}
+    others |= {"--allow-runner": allow_runner, "--allow-in-place": allow_in_place}
+    own = own_command.parse(command, model_env, upstream, session.load_env(), others)
     options = Options(runs_root, n, max_n, flex, o.parse_ceiling(max_cost_usd), o.parse_prices(price), retry_errored)
-    flags = RunnerFlags(allow_runner, allow_in_place, patch, runs_root, flex)
-    with Progress(quiet) as progress:
-        source, hosts = session.open_source(agent, endpoint, workers, progress, flags), Hosts()
-        planner = planning.Planner(source, hosts, options, progress)
-        baseline = planner.baseline(provider, baseline_model, baseline_run)
-        candidate = planner.candidate(baseline, candidate_provider or provider, candidate_model, candidate_base_url)
-        plan = pipeline.Plan(
-            tag=o.parse_name("--tag", tag if tag is not None else o.name_from(source.suite.name, candidate.model)),
+    new_model, repairs = o.parse_model("--candidate-model", candidate_model), 0 if no_repair else budget
+    recorded = None if baseline_run is None else planning.recorded_baseline(baseline_run, baseline_model, options)
+
+    def tag_for(name: str) -> str:
+        return o.parse_name("--tag", tag if tag is not None else o.name_from(name, new_model))
+
+    def plan_for(source: Source, watcher: Watcher) -> tuple[Hosts, pipeline.Plan]:
+        planner = planning.Planner(source, Hosts(), options, watcher)
+        baseline = recorded or planner.baseline(provider, baseline_model)
+        candidate = planner.candidate(baseline, candidate_provider or provider, new_model, candidate_base_url)
+        return planner.hosts, pipeline.Plan(
+            tag=tag_for(source.suite.name),
             baseline=baseline,
             candidate=candidate,
-            budget=0 if no_repair else budget,
-            adviser=planner.adviser(candidate, repair_provider, repair_model, repairing=bool(budget) and not no_repair),
+            budget=repairs,
+            adviser=planner.adviser(candidate, repair_provider, repair_model, repairing=bool(repairs)),
             allowed_drift=planner.allowed_drift(fail_on_drift, allow_drift or []),
         )
+
+    with Progress(quiet) as progress:
+        source: Source
+        if own:
+            old_model = recorded.manifest.target.model if recorded else baseline_model
+            models = own_command.require_model(old_model, "--baseline-model"), new_model
+            survey = Survey(own, models, tag_for(own.name), options, progress, workers, recorded)
+            plan_for(survey.source(), Watcher())  # Refuses a wrong flag before the command runs.
+            own_command.announce(own, n, Rule(n, max_n, recorded is not None), repairs, dry_run=dry_run)
+            source = session.run_to_end(survey.guess() if dry_run else survey.finish())
+        else:
+            flags = RunnerFlags(allow_runner, allow_in_place, patch, runs_root, flex)
+            source = session.open_source(agent, endpoint, workers, progress, flags)
+        hosts, plan = plan_for(source, progress)
         if dry_run:
-            expected = estimate(source, hosts, plan.tag, baseline, candidate, options)
+            expected = estimate(source, hosts, plan.tag, plan.baseline, plan.candidate, options)
             return print_json(expected.model_dump(mode="json")) if as_json else show_estimate(expected)
         result = session.run_to_end(pipeline.upgrade(source, hosts, plan, options, progress))
     if as_json:

@@ -40,6 +40,8 @@ class Suite(BaseModel):
     settings: Json = {}
     """Whatever else decides how an episode goes, such as `max_turns`."""
     framework: str | None = None
+    echoes: list[str] = []
+    """Cases whose transcripts repeat another's. Drift leaves them out, so that no call counts twice."""
 
     def changes_from(self, old: "Suite") -> Iterator[str]:
         if cases := [case for case in self.cases | old.cases if self.cases.get(case) != old.cases.get(case)]:

@@ -31,7 +31,7 @@ class Probe:
             return None
         endpoints = runner.endpoints(self.trials.target)
         declared = runner.source.setup_for(endpoints, [edit for repair in stack for edit in repair.edits])
-        if complaint := Complaint.about(turn, endpoints, declared):
+        if complaint := Complaint.about(turn, tuple(filter(runner.source.can_route_to, endpoints)), declared):
             self.met.setdefault(complaint.identity, complaint)
         return complaint
 

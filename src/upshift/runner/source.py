@@ -63,6 +63,8 @@ class Source(ABC):
     """Those to use when no flag names one."""
     endpoint: str | None = None
     """The endpoint that the user's own code was seen to call."""
+    base_url: str | None = None
+    """The host of every model, where it is not the provider's usual one."""
 
     @abstractmethod
     def setup_for(self, endpoints: Sequence[str], edits: Sequence[Edit]) -> Setup | None:
@@ -74,6 +76,14 @@ class Source(ABC):
 
     async def close(self) -> None:  # noqa: B027
         """Release whatever the source holds."""
+
+    def provider_of(self, model: str) -> str | None:
+        """The provider through which the user's own code calls this model."""
+        return None
+
+    def can_route_to(self, endpoint: str) -> bool:
+        """Whether a repair can send this source's requests there."""
+        return True
 
     def verified_at(self, edits: Sequence[Edit]) -> VerifiedAt | None:
         """Where a run with these edits puts the model to the test. None unless the user's own code runs."""

@@ -31,16 +31,13 @@ class Edited:
     """Fields that neither the application nor an edit asked for."""
 
 
-def can_apply(edit: Edit) -> bool:
-    return not isinstance(edit, Route) or edit.endpoint == ROUTE[1]
-
-
 def edit_request(
     wire: Wire, body: Json, headers: dict[str, str], query: dict[str, str], edits: Sequence[Edit], memory: Translator
 ) -> Edited:
     before = wire.read_request(body).setup.model_copy(update={"headers": headers, "query": query})
     after = apply(before, [edit for edit in edits if _concerns(edit, before, body)])
-    target, model, added = WIRES[after.endpoint], body.get("model", ""), []
+    target, model = WIRES[after.endpoint], body.get("model", "")
+    added: list[str] = []
     if target is not wire:
         sent = {key: value for key, value in after.params.items() if value is not None}
         written = target.write_request(after.model_copy(update={"params": sent}), model, memory.history(turns_of(body)))
@@ -75,7 +72,9 @@ def _with_settings(wire: Wire, body: Json, before: Setup, after: Setup) -> Json:
     written = wire.write_request(after.model_copy(update={"system_prompt": ""}), body.get("model", ""), [])
     if after.params != before.params:
         kept = (wire.history_key, "tools", *_PROMPT_FIELDS)
-        body = {key: value for key, value in written.items() if key not in kept} | {k: body[k] for k in kept if k in body}
+        body = {key: value for key, value in written.items() if key not in kept} | {
+            k: body[k] for k in kept if k in body
+        }
     if after.tools != before.tools:
         tools = zip(objects(body["tools"]), before.tools, after.tools, written["tools"], strict=True)
         body = body | {"tools": [sent if old == new else _marks(sent) | tool for sent, old, new, tool in tools]}
@@ -102,7 +101,9 @@ def _with_prompt(wire: Wire, body: Json, before: Setup, after: Setup, edits: Seq
     history = [wire.user(given)] if isinstance(given, str) else list(dropwhile(_is_prompt, objects(given)))
     bare = Setup(endpoint=wire.endpoint, system_prompt=after.system_prompt, system_role=after.system_role)
     written, fields = wire.write_request(bare, "", history), (wire.history_key, *_PROMPT_FIELDS)
-    return {key: value for key, value in body.items() if key not in fields} | {k: written[k] for k in fields if k in written}
+    return {key: value for key, value in body.items() if key not in fields} | {
+        k: written[k] for k in fields if k in written
+    }
 
 
 def _prompt_texts(wire: Wire, body: Json) -> Iterator[tuple[Json, str]]:

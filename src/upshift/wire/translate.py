@@ -65,7 +65,7 @@ def chat_stream_error(message: str, kind: str | None, code: str | None) -> bytes
 
 
 def without_usage_chunk(stream: bytes) -> bytes:
-    """A chat stream as a client gets it that did not ask for usage. Such a client may read `choices[0]` of each chunk."""
+    """A chat stream for a client that did not ask for usage, and so may read `choices[0]` of each chunk."""
     return _ended([event for event in sse.decode(stream) if event.get("choices") or not event.get("usage")])
 
 

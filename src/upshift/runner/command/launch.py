@@ -7,8 +7,8 @@ import os
 import re
 import shlex
 import tempfile
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from upshift.capture.proxy import Proxy
 from upshift.capture.upstream import URL_VARIABLES
 from upshift.errors import HarnessError
 from upshift.files import storing
+from upshift.jsontext import digest
 from upshift.redact import environment_secrets, scrub
 from upshift.runner.budget import Budget
 from upshift.runner.children import Finished, run_child
@@ -34,9 +35,20 @@ class Command:
     words: Sequence[str]
     model_env: str | None = None
     upstream: str | None = None
+    env: Mapping[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
 
     def __str__(self) -> str:
         return scrub(shlex.join(self.words), environment_secrets())
+
+    @property
+    def name(self) -> str:
+        """Of the project that it tests."""
+        return Path.cwd().name or "command"
+
+    @property
+    def hash(self) -> str:
+        """What the records keep of it, since a command can hold a credential."""
+        return digest(list(self.words))
 
     @property
     def picks_model(self) -> bool:
@@ -45,7 +57,7 @@ class Command:
     @property
     def is_pytest(self) -> bool:
         """Whether that shows in its words. A script or a Makefile may run pytest too."""
-        return any(re.fullmatch(r"(.*/|-m)?(pytest|py\.test)", word) for word in self.words)
+        return any(re.fullmatch(r"(\S*/|-m)?(pytest|py\.test)", word) for word in self.words)
 
     def mentions(self, text: str) -> bool:
         return any(text in word for word in self.words)
@@ -85,8 +97,11 @@ class Launch:
     async def _run(self, folder: Path, proxy: Proxy, tap: Tap) -> Finished | None:
         model, junit = self.aim.model, str(folder / "junit.xml")
         words = [word.replace("{model}", model).replace("{junit}", junit) for word in self.command.words]
-        env = dict(os.environ) | proxy.variables() | ({self.command.model_env: model} if self.command.model_env else {})
-        if self.kind in (None, "pytest"):
+        env = {**self.command.env, **proxy.variables()}
+        env |= {self.command.model_env: model} if self.command.model_env else {}
+        if self.kind == "pytest" or (
+            not self.kind and (self.command.is_pytest or not self.command.mentions("{junit}"))
+        ):
             with storing(folder):
                 env |= self._install_plugin(folder, proxy.url)
         child = asyncio.create_task(
@@ -122,10 +137,13 @@ class Launch:
             "go_on": not self.command.is_pytest,
         }
         (folder / "orders.json").write_text(json.dumps(orders))
-        env = {_ORDERS: str(folder / "orders.json"), "PYTHONPATH": _extended("PYTHONPATH", os.pathsep, str(site))}
+        env = {_ORDERS: str(folder / "orders.json"), "PYTHONPATH": self._extended("PYTHONPATH", os.pathsep, str(site))}
         if self.command.is_pytest and not (self.command.mentions("PYTHONPATH") or {"-I", "-E"} & {*self.command.words}):
-            env["PYTEST_PLUGINS"] = _extended("PYTEST_PLUGINS", ",", _PLUGIN)  # Entry points can be turned off.
+            env["PYTEST_PLUGINS"] = self._extended("PYTEST_PLUGINS", ",", _PLUGIN)  # Entry points can be turned off.
         return env
+
+    def _extended(self, variable: str, separator: str, entry: str) -> str:
+        return separator.join(filter(None, (self.command.env.get(variable), entry)))
 
     def _read(self, folder: Path, tap: Tap, finished: Finished | None) -> Observed:
         results = read_events(folder / "events")
@@ -134,6 +152,8 @@ class Launch:
             for result in seen.results.tests.values() if tap.halted_at is not None else ():
                 if result.span and result.span.end > (tap.halted_at or 0):
                     result.outcome = "unrun"
+            if not self.command.is_pytest and self.select is None:
+                seen.results.tests[WHOLE] = _by_exit_code(seen)
             return seen
         if not self.command.mentions("{junit}"):
             return replace(seen, kind="exit", results=Results({WHOLE: _by_exit_code(seen)}))
@@ -141,10 +161,6 @@ class Launch:
             return replace(seen, kind="junit", results=read_junit(folder / "junit.xml") if finished else Results())
         except HarnessError as error:
             return replace(seen, kind="junit", fault=str(error))
-
-
-def _extended(variable: str, separator: str, entry: str) -> str:
-    return separator.join(filter(None, (os.environ.get(variable), entry)))
 
 
 def _by_exit_code(seen: Observed) -> Result:

@@ -9,13 +9,13 @@ from typing import Literal
 from upshift.redact import environment_secrets, scrub
 from upshift.runner.children import Finished
 from upshift.runner.command.results import Result, Results, Span
-from upshift.runner.command.tap import Sent
+from upshift.runner.command.tap import Aim, Sent
 
 Kind = Literal["pytest", "junit", "exit"]
 """What tells the tests apart. Only under pytest is it known which test made a request."""
 
 WHOLE = "the command"
-"""The one test of a command that is judged by its exit code."""
+"""A command's exit code, as a test. Where a script runs pytest, it stands for whatever else the script does."""
 
 
 @dataclass(frozen=True)
@@ -31,16 +31,24 @@ class Observed:
     def result(self, test: str) -> Result:
         return self.results.tests.get(test) or Result()
 
+    def passed(self, tests: Iterable[str]) -> bool:
+        return all(self.result(test).outcome == "passed" for test in tests)
+
+    def leave_out_bystanders(self, aim: Aim) -> None:
+        """They are known only once both models have run."""
+        for sent in self.sent:
+            sent.tested = aim.tests(sent)
+
     @cached_property
     def _during(self) -> dict[str | None, list[Sent]]:
-        """The requests by test. Those of a server that no pytest process started belong to any test that was running."""
+        """The requests by test. One that names no pytest process belongs to any test that was running."""
         spans = [result.span for result in self.results.tests.values() if result.span]
         lanes = {span.lane for span in spans}
-        placed = defaultdict(list)
+        placed: dict[str | None, list[Sent]] = defaultdict(list)
         for sent in self.sent:
             running = [s for s in spans if s.holds(sent.mark) and (sent.lane == s.lane or sent.lane not in lanes)]
-            for name in [span.name for span in running] or [None]:
-                placed[name].append(sent)
+            for span in running or (None,):
+                placed[span.name if span else None].append(sent)
         return placed
 
     @property
@@ -48,8 +56,12 @@ class Observed:
         """The requests that were made while no test was running, as on import. Without pytest, all."""
         return self._during.get(None, [])
 
+    @property
+    def tests_call_the_model(self) -> bool:
+        return sum(sent.tested for sent in self.outside) < sum(sent.tested for sent in self.sent)
+
     def during(self, test: str) -> list[Sent]:
-        return self._during.get(test, []) if self.kind == "pytest" else self.sent
+        return self._during.get(test, []) if self.kind == "pytest" and test != WHOLE else self.outside
 
     def of_fixture(self, span: Span) -> list[Sent]:
         return [sent for sent in self.sent if span.holds(sent.mark) and sent.lane in (span.lane, None)]
@@ -61,10 +73,14 @@ class Observed:
             found.update(self.during(test), *map(self.of_fixture, self.result(test).fixtures))
         return [sent for sent in self.sent if sent in found]
 
+    @staticmethod
+    def scrubbed(text: str) -> str:
+        return scrub(text, environment_secrets())
+
     def last_output(self, most: int = 600) -> str:
         """The end of each stream."""
         streams = (self.finished.stdout, self.finished.stderr) if self.finished else ()
-        texts = [scrub(text, environment_secrets()).strip() for text in streams if text.strip()]
+        texts = [self.scrubbed(text).strip() for text in streams if text.strip()]
         share = most // max(len(texts), 1)
         return "\n".join(text if len(text) <= share else f"…{text[-share:]}" for text in texts) or "(no output)"
 

@@ -14,12 +14,21 @@ from upshift.jsontext import digest
 from upshift.recorder.records import refuse_newer
 from upshift.redact import environment_secrets, scrub
 from upshift.runner.command.observed import WHOLE, Kind, Observed
+from upshift.runner.command.tap import Aim, unanswered
 from upshift.runner.command.tree import Snapshot
+from upshift.words import plural
 
 ROSTER_FILE = "command.json"
 
 Apart = Literal["skipped", "no_model", "other_model", "no_answer", "pinned"]
 """Why a test is no case."""
+APART: dict[Apart, str] = {
+    "skipped": "did not run (skipped)",
+    "no_model": "called no model",
+    "other_model": "called only other models",
+    "no_answer": "passed without any answer from the model",
+    "pinned": "stayed on the baseline",
+}
 
 
 class Case(BaseModel):
@@ -31,6 +40,8 @@ class Case(BaseModel):
     """It depends on other tests, so it is only ever run with all of them."""
     provokes: bool = False
     """On the baseline it passes although a request is refused, so a refusal alone does not fail it."""
+    can_pass: bool = False
+    """It has been seen to."""
     breaks_early: bool = False
     """Given the candidate's name, the application fails it before it sends anything."""
 
@@ -44,15 +55,21 @@ class Side(BaseModel):
     exit_code: int
     served: list[str]
     """The model's name in the replies."""
-    swapped: bool
+    voices: dict[str, set[str]]
+    """By the model that they named."""
+
+    def voices_of(self, model: str) -> set[str]:
+        return {voice for named, voices in self.voices.items() if Aim(model).covers(named) for voice in voices}
 
 
 class Roster(BaseModel):
     format: Literal[1] = 1
-    command: str
-    """A hash, since a command can hold a credential."""
-    model_env: str | None
-    kind: Kind
+    command: str = ""
+    """A hash."""
+    model_env: str | None = None
+    kind: Kind | None = None
+    swapped: bool = False
+    """Whether upshift has changed the model in any request."""
     sides: list[Side] = []
     cases: dict[str, Case] = {}
     apart: dict[str, Apart] = {}
@@ -61,7 +78,11 @@ class Roster(BaseModel):
     uncollected: list[str] = []
     framework: str | None = None
     endpoint: str | None = None
+    prompts: list[str] = []
+    """How the commonest system prompts begin."""
     other_models: list[str] = []
+    unpriced: list[str] = []
+    """The paths of requests that are no model calls, such as embeddings."""
     tree: Snapshot = Snapshot()
 
     @classmethod
@@ -78,6 +99,38 @@ class Roster(BaseModel):
     def write(self, run: Path) -> None:
         write_atomic(run / ROSTER_FILE, scrub(self.model_dump_json(indent=1), environment_secrets()) + "\n")
 
+    def for_another_candidate(self) -> Self:
+        fresh = self.model_copy(update={"sides": self.sides[:1], "swapped": False}).model_copy(deep=True)
+        for case in fresh.cases.values():
+            case.breaks_early = False
+        return fresh
+
+    @property
+    def tests(self) -> set[str]:
+        """Those that are part of a case."""
+        return {test for case in self.cases.values() for test in case.tests}
+
+    def side(self, model: str) -> Side | None:
+        return next((side for side in self.sides if side.model == model), None)
+
+    def bystanders(self, model: str) -> set[str]:
+        """The voices that named `model` when the application was given the other one, and did not follow."""
+        if len(self.sides) < 2 or self.sides[0].model == self.sides[1].model:
+            return set()
+        old, new = self.sides
+        if model == old.model:
+            return new.voices_of(old.model) - new.voices_of(new.model)
+        followed = old.voices_of(old.model) - new.voices_of(old.model)
+        return old.voices_of(new.model) - followed
+
+    def apart_by_reason(self) -> dict[Apart, list[str]]:
+        found = {why: [test for test, its in self.apart.items() if its == why and test != WHOLE] for why in APART}
+        return {why: tests for why, tests in found.items() if tests}
+
+    def summary(self) -> str:
+        apart = ", ".join(f"{plural(len(tests), 'test')} {APART[why]}" for why, tests in self.apart_by_reason().items())
+        return f"{plural(len(self.cases), 'case')}." + f" Counted apart: {apart}." * bool(apart)
+
     def add(self, cases: Sequence[Case]) -> None:
         """Give each its id: the test's name, and a hash only where two would share one."""
         names = [_name(case.tests) for case in cases]
@@ -87,16 +140,23 @@ class Roster(BaseModel):
             for test in case.tests:
                 self.apart.pop(test, None)
 
-    def sort_tests(self, seen: Observed) -> None:
-        """By a run on the baseline."""
+    def sort_tests(self, seen: Observed, baseline: Aim) -> None:
+        """By a run on the baseline. A test that fails stays alone, as it would hide the regression of its group."""
         groups: dict[str, list[str]] = defaultdict(list)
         for test, result in seen.results.tests.items():
-            if why := _why_apart(test, seen):
+            if why := _why_apart(test, seen, baseline):
                 self.apart[test] = why
                 self.failing_apart.update([test] * (result.outcome == "failed"))
             else:
-                groups[_rests_on(test, seen)].append(test)
-        self.add([Case(tests=tests, provokes=_provokes(tests, seen)) for tests in groups.values()])
+                groups[_rests_on(test, seen) if result.outcome == "passed" else test].append(test)
+        self.add(
+            [
+                Case(
+                    tests=tests, needs_all=WHOLE in tests, provokes=_provokes(tests, seen), can_pass=seen.passed(tests)
+                )
+                for tests in groups.values()
+            ]
+        )
         skipped = [name for name, result in seen.results.uncollected.items() if result.outcome == "skipped"]
         self.apart |= dict.fromkeys(skipped, "skipped")
         self.uncollected = [name for name in seen.results.uncollected if name not in skipped]
@@ -107,34 +167,36 @@ class Roster(BaseModel):
         for test in tests:
             broke = alone.result(test).outcome != "passed" and test not in self.failing_apart
             if broke or any(sent.tested for sent in alone.behind([test])):
-                by_file[test.partition("::")[0]].append(test)
+                by_file[test if test in self.failing_apart else test.partition("::")[0]].append(test)
         self.add([Case(tests=group, indirect=True, needs_all=True) for group in by_file.values()])
 
-    def meet_candidate(self, seen: Observed, baseline: str, *, picks_model: bool) -> None:
+    def meet_candidate(self, seen: Observed, baseline: Aim, *, picks_model: bool) -> None:
         """By a run on the candidate: a test that it affects is a case, and one that stays on the baseline is not."""
         for name, case in list(self.cases.items()):
             sent, failed = seen.behind(case.tests), any(seen.result(t).outcome == "failed" for t in case.tests)
             if picks_model and not case.indirect and not any(request.tested for request in sent):
                 case.breaks_early = failed
-                if not failed and any(request.named == baseline for request in sent):
+                if not failed and any(baseline.covers(request.named) for request in sent):
                     self.apart |= dict.fromkeys(self.cases.pop(name).tests, "pinned")
-        known, found = {test for case in self.cases.values() for test in case.tests}, []
+        known, found = self.tests, []
         for test, result in seen.results.tests.items() if self.kind == "pytest" else ():
             was = self.apart.get(test)
-            if test in known or was in ("skipped", "pinned"):
+            if test in known or was == "skipped":
                 continue
             broke = was and result.outcome == "failed" and test not in self.failing_apart
-            if broke or not _why_apart(test, seen):
+            if broke or not _why_apart(test, seen, baseline):
                 found.append(Case(tests=[test], indirect=True, needs_all=bool(was), provokes=was == "no_answer"))
         self.add(found)
 
 
-def _why_apart(test: str, seen: Observed) -> Apart | None:
+def _why_apart(test: str, seen: Observed, baseline: Aim) -> Apart | None:
     result = seen.result(test)
     sent = [*seen.during(test), *(request for span in result.fixtures for request in seen.of_fixture(span))]
     tested = [request for request in sent if request.tested]
     if result.outcome == "skipped" and not any(request.outage for request in tested):
         return "skipped"
+    if not tested and any(baseline.covers(request.named) for request in sent):
+        return "pinned"
     if not tested:
         return "other_model" if any(request.named for request in sent) else "no_model"
     if result.outcome == "passed" and not any(request.answered or request.outage for request in tested):
@@ -152,8 +214,9 @@ def _rests_on(test: str, seen: Observed) -> str:
 
 
 def _provokes(tests: Sequence[str], seen: Observed) -> bool:
-    errors = [sent.turn.error for sent in seen.behind(tests) if sent.turn and sent.turn.error]
-    return any(error.kind != "transient" for error in errors) and all(seen.result(t).outcome == "passed" for t in tests)
+    """In a JUnit report, the refusal may be any test's."""
+    refused = any(sent.error and sent.error.kind != "transient" for sent in unanswered(seen.behind(tests)))
+    return refused and (seen.passed(tests) or seen.kind == "junit")
 
 
 def _name(tests: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-"""The proxy's hook for one run of the command: it swaps the model, applies the edits, retries, and keeps the ceiling."""
+"""The proxy's hook for one run of the command: it swaps the model, applies edits, retries, and keeps the ceiling."""
 
 import asyncio
 import random
@@ -24,6 +24,7 @@ FAILED_IN_A_ROW = 12
 """Requests that got no reply for all their attempts, after which a run is not worth finishing."""
 
 _LONGEST_WAIT_S = 30.0
+_OPENING = 80
 _OUTAGE_STATUSES = (408, 429, 500, 502, 503, 504, 529)
 
 
@@ -35,6 +36,11 @@ class Aim:
     swapped: Collection[str] = ()
     """The names that stand for the model under test, and are replaced by it. With none, the application picks it."""
     edits: Sequence[Edit] = ()
+    bystanders: Collection[str] = ()
+    """The voices that name this model whichever is under test, as a judge does."""
+
+    def tests(self, sent: "Sent") -> bool:
+        return self.covers(sent.named) and not (sent.voice in self.bystanders and Aim(self.model).covers(sent.named))
 
     def covers(self, named: str) -> bool:
         if self.swapped:
@@ -54,9 +60,13 @@ class Sent:
     """The model that the application asked for. Empty for a request that is no model call."""
     topic: str
     """Equal for a request and the application's next try at it, even with other parameters."""
-    tested: bool = False
     endpoint: str | None = None
     """As the application chose it."""
+    prompt: str = ""
+    """The start of its system prompt."""
+    voice: str = ""
+    """Equal for the requests of one agent."""
+    tested: bool = False
     exchange: Exchange | None = None
     turn: Turn | None = None
     outage: ApiError | None = None
@@ -69,6 +79,21 @@ class Sent:
         if self.exchange is None or self.turn is None or self.outage:
             return False
         return self.turn.error is None if self.exchange.delivered else self.exchange.streamed
+
+    @property
+    def error(self) -> ApiError | None:
+        return self.turn.error if self.turn else None
+
+
+def unanswered(requests: Sequence[Sent]) -> list[Sent]:
+    """Those without a reply, unless the application tried again and got one. A fallback to another model is none."""
+    found: dict[tuple[str, str], Sent] = {}
+    for sent in requests:
+        if sent.answered or not (sent.named or sent.outage):
+            found.pop((sent.named, sent.topic), None)
+        else:
+            found[sent.named, sent.topic] = sent
+    return list(found.values())
 
 
 class Tap(Hook):
@@ -98,9 +123,12 @@ class Tap(Hook):
 
     async def handle(self, call: Call) -> None:
         request = call.request
-        named, history = str(request.body.get("model") or ""), request.wire.read_request(request.body).messages
-        topic = digest([(message.role, message.text) for message in history[-1:]] + [len(history)])
-        sent = Sent(request.label, self._mark(), named, topic, self._aim.covers(named), request.wire.endpoint)
+        read = request.wire.read_request(request.body)
+        topic = digest([(message.role, message.text) for message in read.messages[-1:]] + [len(read.messages)])
+        prompt = read.setup.system_prompt[:_OPENING]
+        voice = digest([prompt, sorted(read.setup.tool_names)])
+        sent = Sent(request.label, self._mark(), read.model, topic, request.wire.endpoint, prompt, voice)
+        sent.tested = self._aim.tests(sent)
         self.sent.append(sent)
         try:
             if self._budget and not self.halted.is_set():
@@ -122,7 +150,10 @@ class Tap(Hook):
         if sent.tested and aim.edits:
             new = edit_request(request.wire, request.body, request.headers, request.query, aim.edits, self._translator)
             query = request.query if new.query == request.query else new.query
-            request, sent.added = replace(request, wire=new.wire, body=new.body, headers=new.headers, query=query), new.added
+            request, sent.added = (
+                replace(request, wire=new.wire, body=new.body, headers=new.headers, query=query),
+                new.added,
+            )
         if self._budget and self._budget.ceiling_usd is not None and _streams_without_usage(request):
             options = (request.body.get("stream_options") or {}) | {"include_usage": True}
             request = replace(request, body=request.body | {"stream_options": options})
@@ -146,6 +177,8 @@ class Tap(Hook):
             await asyncio.sleep(min(retry_after(turn.error) or backoff, _LONGEST_WAIT_S))
             if call.abandoned or self.halted.is_set():
                 break
+        if "stream_options" in sent.added and "stream_options" in str(sent.error):
+            raise InputError(f"{model} cannot be asked for the usage of a stream, so drop --max-cost-usd: {sent.error}")
         self._failed_in_a_row = self._failed_in_a_row + 1 if sent.outage else 0
         if self._failed_in_a_row >= FAILED_IN_A_ROW:
             raise Outage(f"{FAILED_IN_A_ROW} requests in a row got no reply from {model}. The last: {sent.outage}")
@@ -185,7 +218,9 @@ class Tap(Hook):
         completion = self._translator.reply(turns_of(asked.body), response)
         if not asked.body.get("stream"):
             return Answer(200, compact(completion).encode(), [*headers, ("content-type", "application/json")])
-        return Answer(200, translate.chat_stream(completion, events, with_usage=not _streams_without_usage(asked)), stream)
+        return Answer(
+            200, translate.chat_stream(completion, events, with_usage=not _streams_without_usage(asked)), stream
+        )
 
 
 def _streams_without_usage(request: ModelRequest) -> bool:

@@ -15,6 +15,7 @@ from upshift.errors import InputError
 from upshift.jsontext import digest
 
 MAX_FILES = 200_000
+EMPTY = digest(b"")
 
 CODE = {".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".tsx", ".go", ".rs", ".rb", ".java", ".kt", ".cs", ".php"}
 _NEVER_INPUT = (".log", ".pyc", "~", ".swp")
@@ -47,17 +48,21 @@ class Tree:
         self._runs = None if here.is_relative_to(runs_root.resolve()) else runs_root.resolve()
         self._hashes: dict[tuple[str, int, int], str] = {}
         self._tracked: set[str] = set()
+        self._stamps: dict[str, int] = {}
         files = self._scan()
         # An empty file is most likely where the shell is about to put upshift's own output.
-        blank = {name for name, hashed in files.items() if hashed == digest(b"") and Path(name).suffix not in CODE}
+        blank = {name for name, hashed in files.items() if hashed == EMPTY and Path(name).suffix not in CODE}
         self.start = Snapshot(files=files, written=blank - self._tracked)
 
     def edits_since_start(self, *, first_run: bool) -> list[str]:
         """The files that someone has changed under the running tests. Other changes are noted as the tests' own."""
-        edited = []
-        for name in Snapshot(files=self._scan()).changes_from(self.start):
-            is_source = name in self._tracked and Path(name).suffix in CODE
-            if name not in self.start.files or (first_run and not is_source):
+        edited, stamps = [], dict(self._stamps)
+        changed = Snapshot(files=self._scan()).changes_from(self.start)
+        if first_run:  # An output that came out the same this time may not the next.
+            touched = (name for name, stamp in stamps.items() if self._stamps[name] != stamp)
+            self.start.written.update(name for name in touched if Path(name).suffix not in CODE)
+        for name in changed:
+            if name not in self.start.files or (first_run and Path(name).suffix not in CODE):
                 self.start.written.add(name)
             else:
                 edited.append(name)
@@ -81,7 +86,8 @@ class Tree:
             except OSError:
                 continue
             if key in self._hashes:
-                files[name.encode(errors="replace").decode()] = self._hashes[key]
+                name = name.encode(errors="replace").decode()
+                files[name], self._stamps[name] = self._hashes[key], stat.st_mtime_ns
         return files
 
     def _is_a_record(self, path: Path) -> bool:

@@ -1,0 +1,67 @@
+"""`-- COMMAND`, for `upgrade` and `run`."""
+
+import os
+import re
+import sys
+from collections.abc import Collection, Mapping
+
+from upshift.differ.rule import Rule
+from upshift.errors import InputError
+from upshift.runner.command.launch import Command
+from upshift.words import inert, plural
+
+_FOR_THE_PROVIDERS = ("OPENAI_", "ANTHROPIC_")
+
+_INSTEAD = {
+    "--agent": "Give either an agent's folder or a command",
+    "--provider": "The application picks the provider, and --upstream names another host",
+    "--candidate-provider": "The application picks the provider: give it the model with --model-env",
+    "--candidate-base-url": "--upstream names the host of both models",
+    "--endpoint": "The application picks the endpoint",
+    "--flex": "The application picks the service tier",
+    "--patch": "It runs in place: record a baseline, apply the patch, and pass --baseline-run",
+    "--allow-runner": "A command that you name needs no consent",
+    "--allow-in-place": "It always runs in place",
+}
+
+
+def parse(
+    words: list[str] | None,
+    model_env: str | None,
+    upstream: str | None,
+    from_dotenv: Collection[str],
+    others: Mapping[str, object],
+) -> Command | None:
+    """`others` are the flags that only an agent's folder can use."""
+    if not words:
+        if flag := "--model-env" * (model_env is not None) or "--upstream" * (upstream is not None):
+            raise InputError(f"{flag} is for your own command. Put that last, as in `-- pytest tests/agent`.")
+        return None
+    if sys.argv[-len(words) - 1 :] != ["--", *words]:
+        raise InputError(
+            f"Unexpected argument {words[0]!r}. An agent's folder follows --agent, and your own command follows `--`."
+        )
+    for flag in (flag for flag, value in others.items() if value):
+        raise InputError(f"{flag} does not go with your own command. {_INSTEAD[flag]}.")
+    if model_env is not None and not re.fullmatch(r"[A-Za-z_]\w*", model_env, re.ASCII):
+        raise InputError(f"--model-env {model_env}: give only the name of the variable, as in --model-env MODEL.")
+    # The rest of ./.env may be meant for production, and tests that do not read that file must not get it.
+    env = {k: v for k, v in os.environ.items() if k not in from_dotenv or k.startswith(_FOR_THE_PROVIDERS)}
+    return Command(words, model_env, upstream, env)
+
+
+def require_model(named: str | None, flag: str) -> str:
+    if not (named or "").strip():
+        raise InputError(f"Name the model with {flag}, as your application spells it.")
+    return (named or "").strip()
+
+
+def announce(command: Command, n: int, rule: Rule | None = None, repairs: int = 0, *, dry_run: bool = False) -> None:
+    """Tests can have side effects, so this is said even under --quiet. Without a rule there is one model."""
+    times = plural(n, "time") + " on each model" * bool(rule and not rule.recorded)
+    text = f"`{command}` {'would' if dry_run else 'will'} run in this folder, with its side effects, at least {times}."
+    if rule and (most := rule.capped(rule.looks[-1] * (1 if rule.recorded else 2))) > n:
+        text += f" Tests in doubt run up to {most:,} times (--max-n)."
+    if repairs:
+        text += f" After a regression they run again for each of up to {plural(repairs, 'repair')} (--budget)."
+    print(inert(text), file=sys.stderr, flush=True)

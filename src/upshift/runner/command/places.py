@@ -1,0 +1,82 @@
+"""Where in the user's code an edit probably belongs. It is a search for text, and nothing is imported."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
+
+from upshift.capture.frameworks import FRAMEWORKS, search_terms
+from upshift.edits import DropParam, Edit, EditDescription, EditPrompt, EditSchema, RenameParam, Route, SetParam
+from upshift.runner.command.roster import Roster
+from upshift.runner.command.tree import CODE, Tree
+from upshift.wire import WIRES
+
+MOST_PLACES = 3
+
+_SETTINGS = {".yaml", ".yml", ".toml", ".json"}
+_PROSE = {".txt", ".md", ".j2", ".jinja", ".jinja2", ".prompt"}
+_LARGEST_BYTES = 512 * 1024
+_TEST = re.compile(r"(^|[/_.-])(tests?|specs?|evals?|conftest|cassettes|fixtures)([/_.-]|$)")
+_ASIDE = re.compile(r"\s*(#|//|\*|import |from \S+ import )")
+_BUILT_ON_THE_SDK = {"langchain": "langchain_openai", "litellm": "litellm"}
+"""These send the OpenAI SDK's User-Agent."""
+
+
+def framework_in(tree: Tree, detected: str | None) -> str | None:
+    """The framework that the requests name, unless the code never calls that SDK and imports one that does."""
+    if detected != "openai-sdk":
+        return detected
+    texts = _texts(tree, CODE).values()
+    if any(term in text for text in texts for term in FRAMEWORKS[detected].terms):
+        return detected
+    for name, module in _BUILT_ON_THE_SDK.items():
+        if any(re.search(rf"^\s*(from|import) {module}\b", text, re.M) for text in texts):
+            return name
+    return detected
+
+
+def find_places(tree: Tree, roster: Roster, edit: Edit) -> list[str]:
+    """The lines with the most telling term that the code has. Tests count only if nothing else has any term."""
+    is_prose = isinstance(edit, (EditPrompt, EditDescription))
+    texts = _texts(tree, CODE | _SETTINGS | (_PROSE if is_prose else set()))
+    is_test = {name: bool(_TEST.search(name)) for name in texts}
+    terms = list(_terms(roster, edit))
+    for names in ([name for name in texts if is_test[name] == wanted] for wanted in (False, True)):
+        for term in terms:
+            if found := [(name, line) for name in names for line in _lines(texts[name], term)]:
+                # Of many, the likeliest are in a file that has the other terms too.
+                found.sort(key=lambda place: -sum(other in texts[place[0]] for other in terms))
+                return [f"{os.path.relpath(tree.root / name)}:{line}" for name, line in found[:MOST_PLACES]]
+    return []
+
+
+def _terms(roster: Roster, edit: Edit) -> Iterator[str]:
+    if isinstance(edit, EditPrompt) and not edit.old:
+        yield from roster.prompts
+    known = search_terms(roster.framework or "", edit, roster.endpoint or "")
+    if isinstance(edit, Route):
+        known.sort(key=lambda term: edit.endpoint in term)  # What is to be changed does not use that endpoint yet.
+    yield from known
+    if isinstance(edit, (SetParam, DropParam, RenameParam)):
+        yield from reversed(edit.name.split("."))
+    elif isinstance(edit, (EditDescription, EditSchema)):
+        yield edit.tool
+    if roster.endpoint in WIRES:
+        yield WIRES[roster.endpoint].path
+
+
+def _lines(text: str, term: str) -> Sequence[int]:
+    if term not in text:
+        return []
+    edges = r"\b" * term[0].isalnum(), r"\b" * (term[-1].isalnum() and " " not in term)
+    pattern = re.compile(re.escape(term).join(edges))
+    return [n for n, line in enumerate(text.split("\n"), 1) if pattern.search(line) and not _ASIDE.match(line)]
+
+
+def _texts(tree: Tree, suffixes: set[str]) -> dict[str, str]:
+    texts = {}
+    for name in sorted(tree.start.files.keys() - tree.start.written):
+        path = tree.root / name
+        if PurePosixPath(name).suffix in suffixes and path.is_file() and path.stat().st_size <= _LARGEST_BYTES:
+            texts[name] = path.read_text(encoding="utf-8-sig", errors="replace")
+    return texts
