@@ -141,8 +141,13 @@ def _load_tools(path: Path) -> list[Json]:
     for name, times in Counter(tool.function.name for tool in tools if tool.function).items():
         if times > 1:
             raise InputError(f"{path}: the tool {name!r} is defined {times} times. Keep one.")
-    if any(tool.function is None and "function" in entry for tool, entry in zip(tools, raw, strict=True)):
-        raise InputError(f"{path}: an entry's 'function' is null. Give it a name and parameters, or remove the key.")
+    for number, (tool, entry) in enumerate(zip(tools, raw, strict=True), 1):
+        if tool.function is None and "function" in entry:
+            raise InputError(f"{path}, entry {number}: 'function' is null. Give it a name and parameters.")
+        for part in filter(None, (tool, tool.function)):
+            for key, meant in unknown_keys(part):
+                if meant:  # Without its `parameters`, a tool is another tool.
+                    raise InputError(f"{path}, entry {number}: unknown key {key!r}. Rename it to {meant!r}.")
     return raw
 
 
@@ -150,6 +155,8 @@ def load_cases(path: Path) -> tuple[dict[str, Case], dict[str, str]]:
     """The cases by id, and a hash of what each one asks and checks."""
     raw = read_json(path)
     cases = validated(TypeAdapter(list[Case]), raw, path)
+    if not cases:
+        raise InputError(f"{path}: has no case, so there is nothing to compare. Add one; ADAPTER.md has an example.")
     seen: dict[str, int] = {}
     for number, case in enumerate(cases, 1):
         if (first := seen.setdefault(case.id.lower(), number)) != number:

@@ -105,9 +105,11 @@ class AgentFile(FileModel):
     """agent.json"""
 
     name: str = Field(min_length=1)
+    """Names the agent in reports, and in the default tag."""
     model: str | None = None
     """The model to use when no flag names one."""
     endpoint: Annotated[Endpoint, AnyCase] | None = None
+    """The API that the agent calls. Needed unless there is a runner, or --endpoint is given."""
     system_prompt_file: str | None = None
     """A path inside the agent's folder. The prompt is sent as it is, and may be empty."""
     system_role: Annotated[SystemRole, AnyCase] = "system"
@@ -188,8 +190,12 @@ class Case(FileModel):
     """An entry of cases/cases.json."""
 
     id: Annotated[str, AfterValidator(check_name)]
+    """Letters, digits, '.', '_' and '-'. It names the case's records."""
     description: str = ""
     initial_state: Any = Field(default_factory=dict)
+    """Given to create_backend, or to the runner."""
     user_messages: list[Annotated[str, Field(min_length=1)]] = Field(min_length=1)
+    """Each is sent once the model has answered the one before in text."""
     checks: list[Check] = Field(default_factory=list)
+    """A rep passes when all of them pass."""
     sim: Script | None = None

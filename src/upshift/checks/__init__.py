@@ -24,7 +24,7 @@ from upshift.checks.outcomes import (
     StateCount,
 )
 
-__all__ = ["CHECK_TYPES", "Check", "PythonCheck"]
+__all__ = ["CHECK_TYPES", "OLD_DEFAULTS", "Check", "PythonCheck"]
 
 _AnyCheck = (
     NoApiError
@@ -47,6 +47,10 @@ _AnyCheck = (
 CHECK_TYPES = {get_args(check.model_fields["type"].annotation)[0]: check for check in get_args(_AnyCheck)}
 
 
+OLD_DEFAULTS = {"pattern": r"UPS-\d+", "state_path": "bookings", "id_field": "booking_id"}
+"""Of confirmation_id_valid."""
+
+
 def _current_spelling(raw: Any) -> Any:
     """Accept any letter case in a check's keywords, and the spellings that older adapters use."""
     if not isinstance(raw, dict):
@@ -55,7 +59,7 @@ def _current_spelling(raw: Any) -> Any:
     if raw.get("type") == "bookings_count":
         return raw | {"type": "state_count", "path": "bookings", "where": {"status": "confirmed"}}
     if raw.get("type") == "confirmation_id_valid":
-        return {"pattern": r"UPS-\d+", "state_path": "bookings", "id_field": "booking_id"} | raw
+        return OLD_DEFAULTS | raw
     return raw
 
 

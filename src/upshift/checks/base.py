@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from upshift import jsontext
 from upshift.episode import CheckResult, Episode
@@ -16,10 +16,8 @@ class BaseCheck(BaseModel):
     aspect: ClassVar[Literal["outcome", "how"]] = "outcome"
 
     type: str
-    severity: Literal["error", "warn"] = "error"
-    """A `warn` check is reported, and does not fail a rep."""
-    description: str = ""
-    """A note for whoever reads the cases."""
+    severity: Literal["error", "warn"] = Field("error", description="A `warn` check is reported, and fails no rep.")
+    description: str = Field("", description="A note for whoever reads the cases.")
 
     def fault(self, episode: Episode) -> str | None:
         """What is wrong with the episode, or None."""

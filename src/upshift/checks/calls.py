@@ -25,9 +25,9 @@ class ToolCalled(BaseCheck):
     name: str
     min_times: int = Field(1, ge=0)
     max_times: int | None = Field(None, ge=0)
-    args_subset: Json | None = None
-    exact_args: Json | None = None
-    retrieval: bool = False
+    args_subset: Json | None = Field(None, description="Some call has these top-level keys, with these values.")
+    exact_args: Json | None = Field(None, description="Some call has exactly these arguments.")
+    retrieval: bool = Field(False, description="The tool looks things up. This only helps to choose a repair.")
 
     @model_validator(mode="after")
     def _can_pass(self) -> Self:

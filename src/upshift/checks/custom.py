@@ -1,9 +1,10 @@
 """A check written in Python by the user."""
 
+import copy
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, PrivateAttr
+from pydantic import AfterValidator, Field, PrivateAttr
 
 from upshift.checks.base import BaseCheck
 from upshift.episode import Episode
@@ -12,12 +13,18 @@ from upshift.jsontext import Json
 from upshift.words import clip
 
 
+def _reference(text: str) -> str:
+    file, _, name = text.partition(":")
+    if not (file.endswith(".py") and name.isidentifier()):
+        raise ValueError(f"{clip(text)!r} names no function; write it like checks.py:is_polite")
+    return text
+
+
 class PythonCheck(BaseCheck):
     """`function(episode, **args)` returns True to pass. False, a message or a failed `assert` fails."""
 
     type: Literal["python"]
-    function: str = Field(pattern=r"^[\w./-]+\.py:\w+$")
-    """`checks.py:name`, relative to the agent's folder."""
+    function: Annotated[str, AfterValidator(_reference)] = Field(description="checks.py:name, in the agent's folder.")
     args: Json = Field(default_factory=dict)
 
     _call: Callable[..., Any] = PrivateAttr()
@@ -36,7 +43,7 @@ class PythonCheck(BaseCheck):
             for call in turn.calls
         ]
         try:
-            answer = self._call(view, **self.args)
+            answer = self._call(view, **copy.deepcopy(self.args))
         except AssertionError as failure:
             return f"{self.function}: {clip(str(failure), 300) or 'an assertion failed'}"
         if isinstance(answer, str) and answer:

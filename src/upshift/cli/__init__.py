@@ -6,7 +6,21 @@ from typing import Annotated
 import typer
 
 from upshift import __version__
-from upshift.cli import adapt, capture, cost, diff, drift, init, probe, report, run, show, upgrade, verify_patch
+from upshift.cli import (
+    adapt,
+    capture,
+    cost,
+    diff,
+    drift,
+    init,
+    probe,
+    report,
+    run,
+    show,
+    upgrade,
+    validate,
+    verify_patch,
+)
 from upshift.errors import UpshiftError
 
 app = typer.Typer(
@@ -39,6 +53,7 @@ app.command()(upgrade.upgrade)
 app.command()(probe.probe)
 app.command()(capture.capture)
 app.command()(adapt.adapt)
+app.command()(validate.validate)
 app.command()(run.run)
 app.command()(report.report)
 app.command()(show.show)

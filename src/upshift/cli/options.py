@@ -9,16 +9,37 @@ import typer
 
 from upshift.errors import InputError
 
+
+def _providers() -> list[str]:
+    from importlib.metadata import entry_points
+
+    return sorted(entry_points(group="upshift.providers").names)
+
+
+def _endpoints() -> list[str]:
+    from upshift.setup import ENDPOINTS
+
+    return list(ENDPOINTS)
+
+
 Agent = Annotated[Path | None, typer.Option("--agent", metavar="DIR", help="The agent's folder.")]
 Provider = Annotated[
     str | None,
     typer.Option(
-        "--provider", metavar="NAME", help="openai, anthropic, sim or a plugin. By default the endpoint decides."
+        "--provider",
+        metavar="NAME",
+        help="openai, anthropic, sim or a plugin. By default the endpoint decides.",
+        autocompletion=_providers,
     ),
 ]
 Endpoint = Annotated[
     str | None,
-    typer.Option("--endpoint", metavar="NAME", help="chat_completions, responses or messages. Overrides agent.json."),
+    typer.Option(
+        "--endpoint",
+        metavar="NAME",
+        help="chat_completions, responses or messages. Overrides agent.json.",
+        autocompletion=_endpoints,
+    ),
 ]
 CandidateModel = Annotated[str, typer.Option("--candidate-model", metavar="MODEL", help="The model to move to.")]
 CandidateBaseUrl = Annotated[

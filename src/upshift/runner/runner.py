@@ -15,7 +15,7 @@ from upshift.jsontext import digest
 from upshift.providers import Provider
 from upshift.providers.registry import provider_class
 from upshift.recorder.manifest import Manifest, Target
-from upshift.recorder.prices import Bill, Prices
+from upshift.recorder.prices import Prices
 from upshift.recorder.run import Run
 from upshift.recorder.store import Store
 from upshift.redact import public_url
@@ -48,7 +48,10 @@ class Hosts:
         self.providers: dict[Target, Provider] = {}
 
     def target(self, provider: str, model: str, base_url: str | None = None) -> Target:
-        host = provider_class(provider)(base_url)
+        try:
+            host = provider_class(provider)(base_url)
+        except ValueError as error:  # How a plugin says that a setting is missing.
+            raise InputError(f"The provider {provider!r}: {error}.") from None
         url = public_url(host.base_url).rstrip("/") if host.base_url else None
         target = Target(provider=provider, model=model, base_url=url, simulated=host.simulated)
         self.providers.setdefault(target, host)

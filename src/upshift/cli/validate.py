@@ -1,0 +1,53 @@
+"""upshift validate"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from upshift.cli import options as o
+
+if TYPE_CHECKING:
+    from upshift.runner.validate import Validation
+
+
+def validate(
+    agent: Annotated[Path, typer.Option("--agent", metavar="DIR", help="The agent's folder.")],
+    endpoint: o.Endpoint = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Check an agent's files and backend, calling no model.
+
+    Calls every tool of the backend, twice over, to see that it is deterministic. Starts no runner.
+    Exits 2 if there is an error.
+    """
+    from upshift.cli import session
+    from upshift.cli.output import print_json
+    from upshift.runner import validate as validation
+
+    session.load_env()
+    found = session.run_to_end(validation.validate(agent, session.parse_endpoint(endpoint)))
+    if as_json:
+        print_json(found.model_dump(mode="json"))
+    else:
+        _show(found, agent)
+    raise typer.Exit(0 if found.valid else 2)
+
+
+def _show(found: "Validation", folder: Path) -> None:
+    from upshift.report.screen import Screen
+    from upshift.words import plural
+
+    screen = Screen()
+    for warning in found.warnings:
+        screen.line(warning, "yellow", bullet="warning: ")
+    for error in found.errors:
+        screen.line(error, "red", bullet="error: ")
+    if not found.valid:
+        return screen.line(f"{folder} is not valid.", "bold red")
+    screen.line(f"{folder} is valid: {plural(found.cases_total, 'case')}, scope {found.scope}.", "bold green")
+    if found.plans_followed:
+        screen.line(f"The simulator followed {plural(found.plans_followed, 'plan')}.")
+    if found.deterministic:
+        return screen.line("The backend gave the same results for the same calls.")
+    return screen.line("The runner was not started. Try it with `upshift run --n 1 --allow-runner`.")
