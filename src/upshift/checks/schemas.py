@@ -56,8 +56,8 @@ def _spelled_out(schema_text: str, value: Any) -> str:
         if patterns := part.get("patternProperties"):
             part["patternProperties"] = {}
             for number, (pattern, held) in enumerate(patterns.items()):
-                found = [re.escape(text) for text in texts if matches(pattern, text)]
-                part["patternProperties"][rf"(?#{number})\A(?:{'|'.join(found) or '(?!)'})\Z"] = held
+                found = [re.escape(text) for text in texts if matches(pattern, text)] or ["(?!)"]
+                part["patternProperties"][rf"(?#{number})\A(?:{'|'.join(found)})\Z"] = held
     return compact(schema)
 
 
