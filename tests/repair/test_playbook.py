@@ -1,6 +1,7 @@
 """Each way of misbehaving, on a model that stops once it is told the right thing."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -133,3 +134,23 @@ def test_drift_that_a_repair_causes_is_reported(host):
     assert result["verdict"] == "SAFE WITH PATCH" and any(
         "Markdown" in f["sentence"] or "bold" in f["sentence"] for f in result["drift"]
     )
+
+
+@pytest.mark.parametrize("harmful", [False, True])
+def test_cures_for_separate_cases_share_a_run_and_a_harmful_one_is_singled_out(host, harmful):
+    def behave(seen):
+        if seen.asked.endswith("0") and not told(seen, "Never invent"):
+            return say("Saved as N-555.")
+        if seen.asked.endswith("1") and not told(seen, "exactly once"):
+            return HABITS["exactly once"](seen)
+        return say("No.") if harmful and seen.asked.endswith("2") and told(seen, "exactly once") else None
+
+    host.behave = candidate(behave)
+    write_agent()
+    result = upgrade().result
+    restored = [patch["restored"] for patch in result["accepted_patches"]]
+    if harmful:
+        assert (result["verdict"], restored) == ("STAY PINNED", [["note0"]])
+    else:
+        assert (result["verdict"], restored) == ("SAFE WITH PATCH", [["note0"], ["note1"]])
+        assert len(list(Path("runs").glob("t-verify.*"))) == 1
