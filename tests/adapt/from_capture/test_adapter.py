@@ -181,6 +181,32 @@ def test_a_date_in_the_prompt_makes_no_second_agent():
     assert "keeps the first one seen" in adapt(log) and len(cases()) == 2
 
 
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "",
+        "<system-reminder>\nIt is day {day}.\n</system-reminder>\n\n<system-reminder>Be brief.</system-reminder>\n",
+        "A customer has sent us this message:\n",
+    ],
+)
+def test_a_case_is_named_for_what_sets_it_apart(opening):
+    log, questions = [], ["Where is A1?", "Has B2 left?"]
+    asked = [opening.format(day=day) + question for day, question in enumerate(questions)]
+    for message in asked:
+        Talk(log).user(message).gets("I cannot say.")
+    adapt(log)
+    assert [case["id"] for case in cases()] == ["01-where-is-a1", "02-has-b2-left"]
+    assert [case["user_messages"][0] for case in cases()] == asked
+    assert "| Has B2 left? |" in Path("agent/ADAPT_REPORT.md").read_text()
+
+
+@pytest.mark.parametrize(("model", "told"), [("gpt-5.5", True), ("gpt-4", False), ("small", False)])
+def test_a_prompt_that_names_the_old_model_is_reported(model, told):
+    log = []
+    order(log, model=model, prompt="You run on gpt-5.5. Keep answers small.")
+    assert (f"names {model}" in adapt(log)) == told
+
+
 def two_agents():
     log = []
     for number in range(3):

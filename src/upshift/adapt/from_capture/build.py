@@ -1,6 +1,7 @@
 """From a capture to an adapter's files."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Sequence
 from importlib import resources
@@ -97,6 +98,11 @@ def _setup(conversations: Sequence[Sequence[Step]], suffix: Suffix, notes: Notes
     settings.note_params(steps, notes)
     if len({played[0].request.setup.system_prompt for played in conversations}) > 1:
         notes.add("The prompt holds a date, a time or an id that changes. The adapter keeps the first one seen.")
+    if _names_its_model(first):
+        notes.add(
+            f"The prompt or a user message names {first.request.model}, and a replay says so to the new model too. "
+            "If your application fills in the model's name, take that sentence out of the adapter."
+        )
     if suffix.text:
         notes.add(
             "Each request ends in text that stays out of the history. volatile_suffix in agent.json holds the first "
@@ -104,6 +110,13 @@ def _setup(conversations: Sequence[Sequence[Step]], suffix: Suffix, notes: Notes
         )
     changes = {"params": params, "turn_params": turn_params, "volatile_suffix": suffix.text}
     return first.request.setup.model_copy(update=changes)
+
+
+def _names_its_model(step: Step) -> bool:
+    """A name without a digit, as a gateway's `default`, may be an ordinary word."""
+    request, model = step.request, step.request.model
+    texts = [request.setup.system_prompt, *(one.text for one in request.messages if one.role == "user")]
+    return any(map(str.isdigit, model)) and any(re.search(rf"\b{re.escape(model)}\b", text) for text in texts)
 
 
 def _detected(steps: Sequence[Step]) -> str | None:

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import json
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from typing import Any
 
 from upshift.adapt.from_capture.calls import Recorded, changes, in_order, is_scratchpad
 from upshift.adapt.from_capture.script import Move
+from upshift.adapt.from_capture.titles import case_ids
 from upshift.checks.schemas import valid_schema, violation
 from upshift.errors import HarnessError
 from upshift.jsontext import Json, canonical, compact, dig, loads_or_text, same
@@ -111,23 +111,18 @@ def _initial_state(draft: Draft, table: Json) -> Json:
 
 
 def write_cases(drafts: Sequence[Draft], table: Json, setup: Setup, terminal: Collection[str]) -> list[Json]:
-    width = max(2, len(str(len(drafts))))
+    ids = case_ids([draft.user_messages[0] for draft in drafts])
     return [
         {
-            "id": f"{number:0{width}}-{_slug(draft.user_messages[0])}".rstrip("-"),
+            "id": case_id,
             "description": f"From {plural(len(draft.recordings), 'captured conversation')}.",
             "user_messages": draft.user_messages,
             "initial_state": _initial_state(draft, table),
             "checks": _checks(draft, setup, terminal),
             "sim": {"oracle_plan": _plan(draft.recordings[0])},
         }
-        for number, draft in enumerate(drafts, 1)
+        for case_id, draft in zip(ids, drafts, strict=True)
     ]
-
-
-def _slug(text: str) -> str:
-    plain = unicodedata.normalize("NFKD", text[:200]).encode("ascii", "ignore").decode().lower()
-    return "-".join(re.findall(r"[a-z0-9]+", plain.replace("'", ""))[:5])[:40]
 
 
 def _checks(draft: Draft, setup: Setup, terminal: Collection[str]) -> list[Json]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from upshift.adapt.from_capture.agents import Agent
+from upshift.adapt.from_capture.titles import titles
 from upshift.jsontext import Json
 from upshift.words import clip, inert, listing, plural
 
@@ -61,8 +62,8 @@ def markdown(result: Adapted) -> str:
         ("Retries, not counted", f"{result.retries:,}"),
     ]
     cases = (
-        (case["id"], clip(case["user_messages"][0], 60), "; ".join(map(_described, case["checks"])))
-        for case in result.cases
+        (case["id"], clip(title, 60), "; ".join(map(_described, case["checks"])))
+        for case, title in zip(result.cases, titles([case["user_messages"][0] for case in result.cases]), strict=True)
     )
     lines = [
         "# An adapter from a capture",
