@@ -24,7 +24,8 @@ def _of_the_models(project: Project) -> Iterator[str]:
             f"see what the application or its framework does differently when it is given {new.model}. To test that, "
             "pass --model-env NAME, or put {model} in the command."
         )
-        yield from filter(None, [caveat(roster.framework or "")])
+        if roster.framework and roster.framework != "openai-sdk":  # Its caveat is about telling it from others.
+            yield from filter(None, [caveat(roster.framework)])
     if old.model != new.model and old.served and old.served == new.served:
         yield f"The replies on both sides name {listing(old.served)}: the host may serve one model under both names."
     stayed = [name for name in roster.other_models if project.aim(old.model).covers(name)]
