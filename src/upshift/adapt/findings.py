@@ -13,12 +13,12 @@ from upshift.words import clip
 Status = Literal["certain", "assembled", "missing"]
 
 
-_MARKER = re.compile(re.escape(HOLE_MARK) + r".*?\]\]")
+MARKER = re.compile(re.escape(HOLE_MARK) + r".*?\]\]")
 
 
 def marker(what: str) -> str:
     """What stands in a text where the repository does not give the words."""
-    return f"{HOLE_MARK}: {clip(what, 100)}]]"
+    return f"{HOLE_MARK}: {clip(what, 100).replace('[', '(').replace(']', ')')}]]"
 
 
 class Cite(NamedTuple):
@@ -114,7 +114,7 @@ class Agent:
     @property
     def unreadable(self) -> bool:
         """Whether neither the prompt nor any tool is known, so that an adapter would say nothing of the agent."""
-        worded = self.prompt.value and len(_MARKER.sub("", self.prompt.value).split()) > 2 * len(self.prompt.gaps)
+        worded = self.prompt.value and len(MARKER.sub("", self.prompt.value).split()) > 2 * len(self.prompt.gaps)
         return not self.tool_names and not worded
 
     @property
@@ -135,3 +135,16 @@ class Agent:
             yield (f"tool {tool_name(tool.value)}" if tool.value else "tools"), tool
         yield from ((f"parameter {name}", found) for name, found in self.params.items())
         yield from self.settings.items()
+
+
+@dataclass
+class Consulted:
+    """What came of asking a model."""
+
+    model: str
+    run: str
+    files: list[str] = field(default_factory=list)
+    calls: int = 0
+    cost_usd: float | None = None
+    rejected: list[tuple[str, str]] = field(default_factory=list)
+    """Each claim that failed its check, and why."""

@@ -60,7 +60,12 @@ def adapt(
         return
     _refuse({"--framework": framework}, "A repository's framework is read from its source")
     _refuse(for_model if no_model else {}, "--no-model asks no model")
-    raise InputError("Reading source is not available in this build. Use --from-capture.")
+    from upshift.adapt.pipeline import adapt_source
+    from upshift.report import adapted
+
+    result = adapt_source(source or "", out, agent_hint)
+    adapted.show(result, agent_hint)
+    raise typer.Exit(0 if result.agent else 2)
 
 
 def _refuse(options: Mapping[str, object], reason: str) -> None:

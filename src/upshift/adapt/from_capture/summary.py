@@ -1,18 +1,15 @@
 """What was made of a capture, and ADAPT_REPORT.md."""
 
-import re
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from upshift.adapt.from_capture.agents import Agent
 from upshift.adapt.from_capture.titles import titles
+from upshift.adapt.markdown import table, text
 from upshift.jsontext import Json
-from upshift.words import clip, inert, listing, plural
+from upshift.words import clip, listing, plural
 
 REPORT_FILE = "ADAPT_REPORT.md"
-
-_MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$@!]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=//)|(?<=www)\.")
 
 
 @dataclass(frozen=True)
@@ -29,15 +26,6 @@ class Adapted:
     retries: int
     notes: list[str]
     """What could not be carried over as it was."""
-
-
-def _text(content: str) -> str:
-    return _MARKDOWN.sub(r"\\\g<0>", inert(" ".join(content.split())))
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
-    lines = [header, ["---"] * len(header), *([_text(cell) for cell in row] for row in rows)]
-    return [f"| {' | '.join(cells)} |" for cells in lines]
 
 
 def _described(check: Json) -> str:
@@ -71,18 +59,18 @@ def markdown(result: Adapted) -> str:
         "Everything here comes from recorded requests. It holds your prompt, user messages and tool results: "
         "read it before you share it.",
         "",
-        *_table(("", ""), facts),
+        *table(("", ""), facts),
         "",
         "## Not carried over as it was",
         "",
-        *([f"- {_text(note)}" for note in result.notes] or ["Nothing that upshift could see."]),
+        *([f"- {text(note)}" for note in result.notes] or ["Nothing that upshift could see."]),
         "",
         f"## {plural(len(result.cases), 'case')}",
         "",
         "A recording shows what the model did, not that it was right. Remove a case in which the agent went wrong, "
         "and add checks on arguments and answers to `cases/cases.json` where you know what is right.",
         "",
-        *_table(("case", "first message", "checks"), cases),
+        *table(("case", "first message", "checks"), cases),
         "",
         "## The replay",
         "",
@@ -91,7 +79,7 @@ def markdown(result: Adapted) -> str:
         "the result to `recorded_tools.json`, or replace `backend.py` with one that runs your tools.",
     ]
     if result.unrecorded_tools:
-        lines += ["", _text(f"No result was recorded for: {listing(result.unrecorded_tools, 30)}.")]
+        lines += ["", text(f"No result was recorded for: {listing(result.unrecorded_tools, 30)}.")]
     if len(result.agents) > 1:
         lines += [
             "",
@@ -99,5 +87,5 @@ def markdown(result: Adapted) -> str:
             "",
             f"This is number {agent.number}. `--agent-hint N` chooses another.",
         ]
-        lines += ["", *_table(agent.HEADER, (one.row() for one in result.agents))]
+        lines += ["", *table(agent.HEADER, (one.row() for one in result.agents))]
     return "\n".join(lines) + "\n"

@@ -25,12 +25,12 @@ from upshift.adapt.python.values import (
     either,
     is_maybe,
     is_none,
-    string,
     new_seq,
     options,
     rest,
     resting_on,
     same,
+    string,
     truth,
     unknown,
 )

@@ -20,7 +20,6 @@ from upshift.adapt.python.values import (
     either,
     same,
     serial,
-    truth,
 )
 
 Slot = tuple[Holder, Hashable]
@@ -44,8 +43,11 @@ class Heap:
     def __init__(self) -> None:
         self._log: list[tuple[Holder, Hashable, Value]] = []
         self._marks: list[Mark] = []
+        self.work = 0
+        """Slots and items that were copied or compared. They count towards the evaluator's limits."""
 
     def write(self, holder: Holder, key: Hashable, value: Value) -> None:
+        self.work += len(value.values) if isinstance(value, Items) else 1
         if self._marks and (not isinstance(holder, Scope) or holder.born < self._marks[-1].serial):
             self._log.append((holder, key, holder.slots.get(key, ABSENT)))
         _set(holder, key, value)
@@ -70,6 +72,7 @@ class Heap:
             self._log, self._marks = kept
 
     def state(self, mark: Mark) -> State:
+        self.work += len(self._log) - mark.position
         changed = {(holder, key): holder.slots.get(key, ABSENT) for holder, key, _ in self._log[mark.position :]}
         return State(changed, next(serial))
 
@@ -94,6 +97,7 @@ class Heap:
             holder, key = slot
             before = first.get(slot) or holder.slots.get(key, ABSENT)
             values = [state.changed.get(slot, before) for state in states if holder.born < state.serial]
+            self.work += sum(len(value.values) if isinstance(value, Items) else 2 for value in values)
             if isinstance(holder, Scope) or key is OPEN:
                 values = [value for value in values if value is not ABSENT] or values
             if values and not all(value is holder.slots.get(key, ABSENT) for value in values):

@@ -8,12 +8,10 @@ from upshift.adapt.python import data, objects, operators, paths, schemas, strin
 from upshift.adapt.python.containers import NONE, as_map, copied, elements, merge_into, or_default
 from upshift.adapt.python.values import (
     Args,
-    Choice,
     Class,
     Const,
     Ext,
     Func,
-    Holder,
     Map,
     Obj,
     PathName,
@@ -24,10 +22,8 @@ from upshift.adapt.python.values import (
     Value,
     Wrapped,
     assuming,
-    either,
     new_seq,
     options,
-    resting_on,
     settled,
     string,
     truth,
@@ -59,11 +55,15 @@ def call(m: "Machine", callee: Ext, args: Args) -> Value | None:
             return PathName(paths.HOME if callee.name == "home" else paths.WORKING, trail=m.here)
         case ("os", "listdir" | "scandir" | "walk") | ("glob", "glob") | ("pkgutil", "iter_modules" | "walk_packages"):
             return paths.listing(m)
-        case ("importlib", "import_module") if (name := string(first)) and name.strip("."):
-            return objects.imported(m, name.lstrip("."), len(name) - len(name.lstrip(".")))
-        case ("importlib", "resources", "files") if (name := string(first)) and name.strip("."):
-            package = objects.imported(m, name)
-            return paths.part(PathName(f"{paths.ROOT}/{package.source.path}"), "parent") if isinstance(package, Scope) else None
+        case ("importlib", "import_module") if (dotted := string(first)) and dotted.strip("."):
+            return objects.imported(m, dotted.lstrip("."), len(dotted) - len(dotted.lstrip(".")))
+        case ("importlib", "resources", "files") if (dotted := string(first)) and dotted.strip("."):
+            package = objects.imported(m, dotted)
+            return (
+                paths.part(PathName(f"{paths.ROOT}/{package.source.path}"), "parent")
+                if isinstance(package, Scope)
+                else None
+            )
         case (library, "load" | "loads" | "safe_load" | "full_load") if library in _PARSERS and first:
             return _parsed(m, first, _PARSERS[library])
         case ("json", "dumps") if first:
@@ -99,7 +99,9 @@ def call(m: "Machine", callee: Ext, args: Args) -> Value | None:
             folder = loader.args.get(0, "searchpath") if isinstance(loader, Ext) and loader.args else None
             return Wrapped("template", paths.read(m, paths.join([folder or NONE, first]) or NONE), "jinja")
         case ("typer", "Option" | "Argument"):
-            return or_default(m.gap("a command-line option"), objects.default_of(m, args.get(0, "default") or Const(...)))
+            return or_default(
+                m.gap("a command-line option"), objects.default_of(m, args.get(0, "default") or Const(...))
+            )
         case ("argparse", *_) if callee.owner:
             return _arguments(m, callee, args)
     return None
@@ -114,7 +116,11 @@ def _builtin(m: "Machine", name: str, args: Args) -> Value | None:
             merge_into(m.heap, made, as_map(args))
             return made
         case "list" | "tuple" | "set" | "frozenset" | "iter":
-            return new_seq(elements(objects.iterated(m, first)), m.here.plus(first.trail)) if first else new_seq([], m.here)
+            return (
+                new_seq(elements(objects.iterated(m, first)), m.here.plus(first.trail))
+                if first
+                else new_seq([], m.here)
+            )
         case "super" if (func := m.frame.func) and (own := objects.parameters(func)):
             return Wrapped("super", m.frame.scope.slots.get(own[0].name, NONE))
         case "object":
@@ -150,8 +156,8 @@ def _builtin(m: "Machine", name: str, args: Args) -> Value | None:
             return operators.answer(m, there or None) if name == "hasattr" else found
         case "setattr" if isinstance(first, (Obj, Class, Scope)) and third:
             doubted = {key: assuming(old, "setattr leaves it as it is") for key, old in first.slots.items()}
-            for key, value in ({string(second): third} if string(second) else doubted).items():
-                m.heap.write(first, key, value)
+            for slot, value in [(string(second), third)] if string(second) else doubted.items():
+                m.heap.write(first, slot, value)
             return NONE
     return None
 
@@ -163,7 +169,9 @@ def _over_items(m: "Machine", name: str, args: Args) -> Value | None:
     items = columns[0].items
     if name in ("any", "all"):
         verdicts, decisive = {truth(item) for item in items}, name == "any"
-        return operators.answer(m, decisive if decisive in verdicts else None if None in verdicts else not decisive, *items)
+        return operators.answer(
+            m, decisive if decisive in verdicts else None if None in verdicts else not decisive, *items
+        )
     if name == "enumerate" and isinstance(start := getattr(args.get(1, "start") or Const(0), "value", None), int):
         return new_seq(new_seq([Const(index), item]) for index, item in enumerate(items, start))
     if name == "zip":
@@ -184,7 +192,7 @@ def _is_instance(value: Value, kinds: Value) -> bool | None:
     cls = value.cls if isinstance(value, Obj) else None
     if isinstance(kinds, Class):
         return bool(cls and kinds in cls.lineage)
-    if not isinstance(kinds, Ext) or isinstance(value, (Func, Class)) and kinds.path[0] != "builtins":
+    if not isinstance(kinds, Ext) or (isinstance(value, (Func, Class)) and kinds.path[0] != "builtins"):
         return None
     if isinstance(value, Const):
         return kinds.name == ("Path" if isinstance(value, PathName) else type(value.value).__name__)
@@ -212,7 +220,12 @@ def _signature(m: "Machine", func: Func) -> Value:
     shown, empty, listed = func.shown, Ext(objects.EMPTY), Map()
     for parameter in objects.parameters(shown)[bool(func.bound) :]:
         hint, default = (m.evaluate(node, shown.scope) if node else empty for node in parameter[1:3])
-        known = {"name": Const(parameter.name, trail=shown.trail), "annotation": hint, "default": default, "empty": empty}
+        known = {
+            "name": Const(parameter.name, trail=shown.trail),
+            "annotation": hint,
+            "default": default,
+            "empty": empty,
+        }
         listed.slots[parameter.name] = Obj(None, slots=dict(known.items()))
     return Obj(None, slots={"parameters": listed, "empty": empty})
 

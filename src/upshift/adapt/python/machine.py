@@ -30,7 +30,6 @@ from upshift.adapt.python.values import (
     Value,
     Wrapped,
     assuming,
-    either,
     new_seq,
     serial,
     unknown,
@@ -43,6 +42,8 @@ MAX_STEPS = 200_000
 """For one script, or one function that nothing calls."""
 MAX_SIDE_STEPS = 20_000
 """For one import, or one call into a file that does not lead to a model call."""
+MAX_LATE_STEPS = 3_000
+"""For either, once a run is past its allowance."""
 _MAX_REENTRY = 4
 
 
@@ -91,6 +92,7 @@ class Machine:
         self.off_default = 0
         """Above 0 on a path that is taken only if a default setting is changed."""
         self.steps = self._model_calls = 0
+        self.allowance = MAX_STEPS
         self._too_long: set[ast.AST] = set()
 
     @property
@@ -113,7 +115,8 @@ class Machine:
         return Unknown(label, trail=self.here)
 
     def step(self, count: int = 1) -> None:
-        self.steps += count
+        self.steps += count + (self.heap.work >> 3)
+        self.heap.work &= 7
         if self.steps > self.frames[-1].deadline:
             raise OutOfSteps
 
@@ -125,6 +128,7 @@ class Machine:
 
     @contextlib.contextmanager
     def inside(self, scope: Scope, steps: int = MAX_STEPS, func: Func | None = None) -> Iterator[Frame]:
+        steps = steps if self.steps < self.allowance else min(steps, MAX_LATE_STEPS)
         deadline = min([self.steps + steps, *(frame.deadline for frame in self.frames[-1:])])
         with self.heap.marked() as mark:
             self.frames.append(Frame(scope, [Exits(mark)], deadline, func, calls_before=self._model_calls))
@@ -154,7 +158,7 @@ class Machine:
 
     def _run_module(self, scope: Scope, steps: int) -> None:
         """A statement that takes too long is given up, and what it may have changed becomes a hole."""
-        give_up = self.steps + 5 * MAX_STEPS
+        give_up = self.steps + (2 * MAX_STEPS if self.steps < self.allowance else MAX_SIDE_STEPS)
         body = [node for cell in self.modules.cells(scope.source) for node in cell]
         scope.slots["__doc__"] = objects.docstring(body, scope)
         for node in body:
@@ -191,9 +195,7 @@ class Machine:
         return joined(values, next(serial), self.here)
 
     def leave(self, exits: Exits, value: Value = NONE) -> bool:
-        state = self.heap.state(exits.mark)
-        self.step(len(state.changed) // 8)
-        exits.taken.append((value, state))
+        exits.taken.append((value, self.heap.state(exits.mark)))
         return False
 
     def gather(self, exits: Exits, goes_on: bool) -> bool:
@@ -216,7 +218,7 @@ class Machine:
                 return self.call(objects.attribute(self, callee, "__call__"), args)
             case Choice():
                 ways = [one for one in callee.options if not isinstance(one, Const)] or [unknown(callee)]
-                return self.any_of([lambda one=one: self.call(one, args) for one in ways])  # type: ignore[misc]
+                return self.any_of([lambda one=one: self.call(one, args) for one in ways])
             case Wrapped(kind="partial", given=Args() as given):
                 merged = Args(given.positional + args.positional, given.named | args.named, args.more or given.more)
                 return self.call(callee.inner, merged)
@@ -280,5 +282,3 @@ class Machine:
             scope.slots[rest.arg] = new_seq(filter(None, positional))
         if keywords := func.node.args.kwarg:
             scope.slots[keywords.arg] = as_map(Args(named=named, more=args.more), self.here)
-
-

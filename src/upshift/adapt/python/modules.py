@@ -102,5 +102,7 @@ class Modules:
         if self.at(posixpath.join(found.removesuffix("/__init__.py"), name)) and name:
             return True
         source = self.repo.source(found) if found in self.repo.names else None
-        binds = rf"^(?:(?:async )?def|class) {name}\b|^{name}\s*[=:]|^from (\.|\w+\.)[\w.]* import (\([^)]*|.*)\b{name}\b"
+        binds = (
+            rf"^(?:(?:async )?def|class) {name}\b|^{name}\s*[=:]|^from (\.|\w+\.)[\w.]* import (\([^)]*|.*)\b{name}\b"
+        )
         return bool(source and name.isidentifier() and re.search(binds, source.text, re.M))

@@ -173,12 +173,19 @@ def _attribute(m: "Machine", holder: Value, name: str) -> Value | None:
         case Ext():
             return _outside(m, holder, name)
         case Obj() | Class():
-            return holder.slots.get(name) if isinstance(holder, Obj) and name in holder.slots else _of_class(m, holder, name)
+            return (
+                holder.slots.get(name)
+                if isinstance(holder, Obj) and name in holder.slots
+                else _of_class(m, holder, name)
+            )
         case Wrapped(kind="super", inner=Obj() | Class() as instance):
             return _of_class(m, instance, name, m.frame.func.owner if m.frame.func else None)
         case Func():
             shown = holder.shown
-            known = {"__name__": Const(shown.name, trail=shown.trail), "__doc__": docstring(shown.node.body, shown.scope)}
+            known = {
+                "__name__": Const(shown.name, trail=shown.trail),
+                "__doc__": docstring(shown.node.body, shown.scope),
+            }
             return holder.attributes.get(name) or known.get(name)
         case PathName() if part := paths.part(holder, name):
             return part
@@ -229,7 +236,9 @@ def construct(m: "Machine", cls: Class, args: Args) -> Value:
     if cls.extends(*ENUMS):
         wanted = plain(args.get(0) or NONE)
         found = (one for one in cls.slots.values() if isinstance(one, Obj) and isinstance(wanted, Const))
-        hit = next((one for one in found if getattr(one.slots["value"], "value", ...) == getattr(wanted, "value", 0)), None)
+        hit = next(
+            (one for one in found if getattr(one.slots["value"], "value", ...) == getattr(wanted, "value", 0)), None
+        )
         return assuming(hit, *wanted.trail.assumed) if hit else m.gap(f"a member of {cls.node.name}")
     made = Obj(cls, Map(trail=m.here) if cls.extends(*_MAPS) else None, trail=m.here)
     if not m.off_default:
@@ -248,12 +257,14 @@ def fill(m: "Machine", made: Obj, args: Args) -> None:
     """What the constructor of a dataclass or a pydantic model does."""
     assert made.cls
     more = args.more or (Unknown("the environment", optional=True) if made.cls.extends("BaseSettings") else None)
-    made.slots |= args.named
+    made.slots.update(args.named.items())
     for index, (field, owner) in enumerate(fields(made.cls)):
         override = member(made.cls, field.name)
         if (value := args.get(index, field.name)) is None and override and override is not owner.slots.get(field.name):
             value = override
-        made.slots[field.name] = value if value and not is_maybe(value) else copied(given(m, value, field, owner.scope, more))
+        made.slots[field.name] = (
+            value if value and not is_maybe(value) else copied(given(m, value, field, owner.scope, more))
+        )
     if finish := special(m, made, "__post_init__", "model_post_init"):
         m.call(finish, Args())
 

@@ -164,7 +164,7 @@ def item(m: "Machine", holder: Value, key: Value) -> Value:
 
 def sliced(m: "Machine", whole: Value, bounds: Sequence[Value]) -> Value:
     with contextlib.suppress(ValueError, TypeError):
-        part = slice(*map(strings.literal, bounds))
+        part: slice = slice(*map(strings.literal, bounds))
         if isinstance(whole, Seq) and (whole.exact or part == slice(None)):
             return new_seq(whole.items[part], whole.trail)
         if (text := string(whole)) is not None:

@@ -9,7 +9,20 @@ from typing import TYPE_CHECKING, Any
 from upshift.adapt.findings import Found
 from upshift.adapt.python import objects
 from upshift.adapt.python.strings import literal
-from upshift.adapt.python.values import Class, Const, Ext, Map, Obj, Scope, Trail, Unknown, Value, new_seq, string, unknown
+from upshift.adapt.python.values import (
+    Class,
+    Const,
+    Ext,
+    Map,
+    Obj,
+    Scope,
+    Trail,
+    Unknown,
+    Value,
+    new_seq,
+    string,
+    unknown,
+)
 from upshift.jsontext import Json
 
 if TYPE_CHECKING:
@@ -121,11 +134,17 @@ class Builder:
             case "annotated" | "required" | "notrequired" if inner:
                 schema = self._of(inner[0], scope)
                 for extra in inner[1:]:
-                    schema = self._constrained(schema, extra) | ({"description": text} if (text := string(extra)) else {})
+                    schema = self._constrained(schema, extra) | (
+                        {"description": text} if (text := string(extra)) else {}
+                    )
                 return schema
             case "union" | "optional":
                 parts = [self._of(one, scope) for one in (*inner, *[Const(None)] * (name == "Optional"))]
-                return {"anyOf": [option for part in parts for option in (part["anyOf"] if [*part] == ["anyOf"] else [part])]}
+                return {
+                    "anyOf": [
+                        option for part in parts for option in (part["anyOf"] if [*part] == ["anyOf"] else [part])
+                    ]
+                }
             case "list" | "sequence" | "iterable" | "set":
                 items = self._of(inner[0], scope) if inner else {}
                 return {"items": items, "type": "array"} | ({"uniqueItems": True} if name.lower() == "set" else {})

@@ -2,7 +2,6 @@
 
 import ast
 import dataclasses
-import posixpath
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -21,7 +20,6 @@ from upshift.adapt.python.values import (
     Rest,
     Scope,
     Seq,
-    Unknown,
     Value,
     is_maybe,
     truth,
@@ -69,7 +67,11 @@ def _statement(m: "Machine", node: ast.stmt) -> bool:
             return _for(m, node)
         case ast.While():
             sure = truth(test := condition(m, node.test))
-            return (sure is False and not test.trail.assumed) or _round(m, node.body, sure=bool(sure))[0]
+            if sure is not False:
+                return _round(m, node.body, sure=bool(sure))[0]
+            return _branch(
+                m, test, [ast.While(ast.Name("?", lineno=node.lineno), node.body, [], lineno=node.lineno)], lambda: True
+            )
         case ast.Try() | ast.TryStar():
             return _try(m, node)
         case ast.With() | ast.AsyncWith():

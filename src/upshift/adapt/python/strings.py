@@ -30,6 +30,8 @@ from upshift.adapt.python.values import (
 Part = str | Value
 
 _HOLE = "\uf8ff"
+_WORDING = 40
+"""A choice of texts shorter than this is a blank in one prompt. A choice of longer ones makes several prompts."""
 _RESHAPING = {"strip", "lstrip", "rstrip", "removeprefix", "removesuffix", "lower", "upper", "title", "capitalize"}
 _ASKING = {"startswith", "endswith", "isdigit", "count", "find", "split", "rsplit", "splitlines", "partition"}
 _PERCENT = re.compile(r"%(?:\((\w+)\))?([-#0 +.\d]*[a-zA-Z%])")
@@ -120,12 +122,18 @@ def rewrite(text: Const | Text, change: Callable[[str], Iterable[Part]]) -> Valu
     return concat(parts, text.trail)
 
 
+def _known_length(value: Value) -> int:
+    return sum(len(piece) for piece in _pieces(value) if isinstance(piece, str))
+
+
 def formatted(value: Value, conversion: str | None, spec: str, label: str) -> Value:
     """One field of an f-string or of `str.format`. A hole is named after the field."""
     if isinstance(value, Const) and (conversion or spec) and not re.search(r"\d{4}", spec):
         with contextlib.suppress(ValueError, TypeError, KeyError):
             shown = {"r": repr, "a": ascii, "s": str}[conversion](value.value) if conversion else value.value
             return Const(format(shown, spec), trail=value.trail)
+    if isinstance(value, Choice) and all(_known_length(one) < _WORDING for one in value.options):
+        return Unknown(label, trail=value.trail)
     if not spec and conversion in (None, "s") and not isinstance(only := concat([value], Trail()), Unknown):
         return only
     return Unknown(label, getattr(value, "path", ()), trail=value.trail)

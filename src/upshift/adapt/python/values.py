@@ -225,7 +225,11 @@ V = TypeVar("V", bound=Value)
 
 def resting_on(value: V, trail: Trail) -> V:
     """`value` with more in its trail. A holder keeps its identity."""
-    if value is ABSENT or not (trail.cites or trail.assumed or trail.built) or isinstance(value, (Scope, Class, Ext, Func)):
+    if (
+        value is ABSENT
+        or not (trail.cites or trail.assumed or trail.built)
+        or isinstance(value, (Scope, Class, Ext, Func))
+    ):
         return value
     changed = value if isinstance(value, Holder) else copy.copy(value)
     changed.trail = value.trail.plus(trail)
@@ -237,8 +241,10 @@ def assuming(value: V, *assumed: str) -> V:
 
 
 def bounded(items: Iterable[Value]) -> Items:
-    values = tuple(itertools.islice(items, MAX_ITEMS + 1))
-    return Items(values if len(values) <= MAX_ITEMS else (*values[:-1], Rest(f"items past the first {MAX_ITEMS:,}")))
+    """Unknown items in a row are one."""
+    given = (None, *itertools.islice(items, MAX_ITEMS + 1))
+    values = tuple(b for a, b in itertools.pairwise(given) if b and not (isinstance(a, Rest) and isinstance(b, Rest)))
+    return Items(values if len(given) <= MAX_ITEMS + 1 else (*values[:-1], Rest(f"items past the first {MAX_ITEMS:,}")))
 
 
 def new_seq(items: Iterable[Value], trail: Trail = Trail()) -> Seq:  # noqa: B008

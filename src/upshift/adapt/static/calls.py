@@ -21,7 +21,6 @@ from upshift.adapt.python.values import (
     Value,
     Wrapped,
     is_maybe,
-    new_seq,
     options,
     string,
     unknown,
@@ -34,8 +33,11 @@ _METHODS = re.compile(
     r"\.(?:(?P<chat_completions>chat\.completions|ChatCompletion)|(?P<responses>responses)|(?P<messages>messages))"
     r"(\.with_\w+)?\.(a?create|parse|stream|tool_runner)$"
 )
-_URLS = re.compile(r"/(?:(?P<chat_completions>chat/completions)|(?P<responses>responses)|(?P<messages>messages))/?(\?|$)")
+_URLS = re.compile(
+    r"/(?:(?P<chat_completions>chat/completions)|(?P<responses>responses)|(?P<messages>messages))/?(\?|$)"
+)
 _LITELLM = ("completion", "acompletion", "responses", "aresponses")
+_HISTORY = ("messages", "input")
 _CONVERSATION = {"model", "messages", "input", "system", "instructions", "tools", "functions"}
 _NOT_PARAMS = _CONVERSATION | {
     *("stream", "stream_options", "timeout", "extra_query", "user", "metadata", "safety_identifier"),
@@ -78,9 +80,23 @@ def _http_body(args: Args) -> tuple[str | None, Map] | None:
     return None
 
 
+def _lifted(history: Value) -> Value:
+    """A list of messages whose system message is a choice of texts, as a choice of lists."""
+    if isinstance(history, Seq) and history.items:
+        role, content = message(history.items[0])
+        if role in ("system", "developer") and isinstance(content, Choice):
+            firsts = (new_seq([Const(role), one]) for one in content.options)
+            lists = tuple(new_seq([first, *history.items[1:]], history.trail) for first in firsts)
+            return Choice(lists, content.fork, trail=content.trail)
+    return history
+
+
 def _variants(body: Map) -> Iterator[Map]:
     """One body for each option of the first part that a condition chooses. What the same one chooses goes with it."""
-    parts = [plain.if_set(body.slots[key]) for key in ("messages", "system", "instructions", "tools") if key in body.slots]
+    body = Map(slots={key: _lifted(value) if key in _HISTORY else value for key, value in body.slots.items()})
+    parts = [
+        plain.if_set(body.slots[key]) for key in (*_HISTORY, "system", "instructions", "tools") if key in body.slots
+    ]
     split = next((part for part in parts if isinstance(part, Choice)), None)
     if split is None:
         yield body
@@ -151,7 +167,9 @@ def through_litellm(agent: Agent, endpoint: str = "chat_completions") -> None:
     elif match := re.fullmatch(r"(?:openai/|(?=gpt-|o\d))(?:responses/)?(.+)", name):
         endpoint = "responses" if "/responses/" in name else endpoint
     else:
-        agent.endpoint = hole(f"litellm chooses it by the model; the code's call is in the form of {endpoint}", agent.site)
+        agent.endpoint = hole(
+            f"litellm chooses it by the model; the code's call is in the form of {endpoint}", agent.site
+        )
         return
     agent.endpoint = Found(endpoint, (agent.site, *agent.model.cites), ("as litellm routes this model",))
     agent.model = replace(agent.model, value=match[1])
@@ -232,7 +250,9 @@ def set_params(m: Machine, agent: Agent, given: dict[str, Value], with_tools: in
         elif name == "function_call":
             found = plain.whole(value)
             forced = isinstance(found.value, dict)
-            agent.params["tool_choice"] = replace(found, value={"type": "function", "function": found.value}) if forced else found
+            agent.params["tool_choice"] = (
+                replace(found, value={"type": "function", "function": found.value}) if forced else found
+            )
         else:
             agent.params[name] = plain.whole(value)
 
@@ -244,7 +264,8 @@ def _set_headers(agent: Agent, name: str, given: Found) -> None:
         kept = {
             key.lower(): value
             for key, value in given.value.items()
-            if re.fullmatch(r"(anthropic|openai)-(beta|version)", key, re.I) and re.fullmatch(r"[\w,.=-]+", str(value), re.A)
+            if re.fullmatch(r"(anthropic|openai)-(beta|version)", key, re.I)
+            and re.fullmatch(r"[\w,.=-]+", str(value), re.A)
         }
         if kept:
             agent.settings["headers"] = replace(given, value={key: str(value) for key, value in kept.items()})

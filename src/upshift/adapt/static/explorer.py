@@ -1,8 +1,7 @@
-"""Where the evaluator starts: each script, then each function that leads to a model and that nothing was seen to call."""
+"""Where the evaluator starts: each script, then each uncalled function that leads to a model."""
 
 import ast
 import contextlib
-import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,16 +9,16 @@ from collections.abc import Iterator, Sequence
 from upshift.adapt.findings import Agent, Draft
 from upshift.adapt.python import objects
 from upshift.adapt.python.containers import NONE, elements, or_default
-from upshift.adapt.python.machine import MAX_STEPS, Machine, OutOfSteps
+from upshift.adapt.python.machine import MAX_SIDE_STEPS, MAX_STEPS, Machine, OutOfSteps
 from upshift.adapt.python.modules import Modules
-from upshift.adapt.python.values import Args, Class, Const, Ext, Func, Obj, Unknown, Value, assuming, string, truth
-from upshift.adapt.repo import Repository, is_test
+from upshift.adapt.python.values import Args, Class, Const, Ext, Func, Obj, Unknown, Value, string, truth
+from upshift.adapt.repo import Repository
 from upshift.adapt.static.frameworks import LIBRARIES
 from upshift.adapt.static.imports import Imports
 from upshift.adapt.static.watch import Watch, distinct
 from upshift.jsontext import Json
 
-MAX_TOTAL_STEPS = 1_500_000
+MAX_TOTAL_STEPS = 600_000
 """Past this, and `STEPS_PER_FILE` for each file that calls a model, only those files themselves are read."""
 STEPS_PER_FILE = 5_000
 
@@ -41,6 +40,8 @@ class Explorer:
         self._leading = self.imports.leading_to(sorted(self._callers))
         self._entered: set[ast.AST] = set()
         self._left = MAX_TOTAL_STEPS + STEPS_PER_FILE * len(self._callers)
+        self.hurried = False
+        """Whether a limit on evaluation left code unread."""
         self._words: dict[ast.AST, tuple[bool, set[str]]] = {}
 
     @property
@@ -79,14 +80,16 @@ class Explorer:
     def _run(self, path: str) -> tuple[Machine, list[Agent]]:
         watch = Watch()
         m = Machine(self.modules, self._leading.__contains__, watch.see)
+        m.allowance = max(min(self._left, MAX_TOTAL_STEPS // 2), MAX_SIDE_STEPS)
         m.load(path, main=True)
         agents = watch.take(m)
         for _ in range(2):  # The second time for the functions that those of the first define.
             for func in self._uncalled(m, path):
-                if func.node not in m.entered and (self._left > m.steps or self._asks(func)):
+                if func.node not in m.entered and (m.allowance > m.steps or self._asks(func)):
                     agents += self._call(m, watch, func)
         self._entered |= m.entered
         self._left -= m.steps
+        self.hurried |= m.steps >= m.allowance
         return m, agents
 
     def _asks(self, func: Func) -> bool:
@@ -114,7 +117,8 @@ class Explorer:
         if self.repo.is_aside(script):
             return [func for func in wanted if func.scope.source.path == script and func.name.startswith("test")]
         used = {word for func in wanted for word in self._scan(func)[1]}
-        return sorted(reversed(wanted), key=lambda func: (func.name.startswith("test_"), func.name in used, func.name != "main"))
+        wanted.reverse()
+        return sorted(wanted, key=lambda func: (func.name.startswith("test_"), func.name in used, func.name != "main"))
 
     def _call(self, m: Machine, watch: Watch, func: Func) -> list[Agent]:
         """Each call starts from the program as it stands after its imports."""
@@ -152,7 +156,9 @@ def _arguments(func: Func) -> Iterator[dict[str, Value]]:
         if mark.path[0] == "click" and mark.name == "option" and mark.args and flags:
             off = Const(False) if truth(mark.args.named.get("is_flag", NONE)) else NONE
             name = next((flag for flag in flags if flag[0] != "-"), max(flags, key=len)).lstrip("-").replace("-", "_")
-            named[name] = or_default(Unknown(max(flags, key=len), trail=mark.trail), mark.args.named.get("default", off))
+            named[name] = or_default(
+                Unknown(max(flags, key=len), trail=mark.trail), mark.args.named.get("default", off)
+            )
     table = func.mark("parametrize")
     if not (table and table.args and (names := re.findall(r"\w+", string(table.args.get(0)) or ""))):
         yield named

@@ -107,14 +107,20 @@ def _set_model(m: Machine, agent: Agent, given: Value | None, providers: dict[st
         agent.model = plain.missing(given)
     provider, colon, bare = (agent.model.value or "").partition(":")
     provider = string(args.get(None, "model_provider")) or provider * bool(colon)
-    provider = provider or next((p for p, r in (("anthropic", "claude-"), ("openai", r"gpt-|o\d")) if re.match(r, agent.model.value or "")), "")
+    provider = provider or next(
+        (p for p, r in (("anthropic", "claude-"), ("openai", r"gpt-|o\d")) if re.match(r, agent.model.value or "")), ""
+    )
     endpoint = next((to for pattern, to in _MODEL_CLASSES if made and re.search(pattern, made.name)), None)
     if made and re.search("litellm", made.name, re.I):
         calls.through_litellm(agent)
     elif endpoint or (provider in providers and not (made and made.name[:1].isupper())):
         responses = truth(args.named.get("use_responses_api", NONE))
-        _fact(agent, "responses" if responses else endpoint or providers[provider], "where the framework sends this model")
-        agent.model = replace(agent.model, value=bare) if colon and not endpoint and provider in providers else agent.model
+        _fact(
+            agent, "responses" if responses else endpoint or providers[provider], "where the framework sends this model"
+        )
+        agent.model = (
+            replace(agent.model, value=bare) if colon and not endpoint and provider in providers else agent.model
+        )
     elif given:
         agent.endpoint = hole("it depends on the model, which is not known to be OpenAI's or Anthropic's", agent.site)
     _set_settings(m, agent, made)
@@ -122,20 +128,32 @@ def _set_model(m: Machine, agent: Agent, given: Value | None, providers: dict[st
 
 
 def _set_settings(m: Machine, agent: Agent, given: Value | None) -> None:
-    named = given.args.named if isinstance(given, Ext) and given.args else given.entries if isinstance(given, Map) else {}
+    named = (
+        given.args.named if isinstance(given, Ext) and given.args else given.entries if isinstance(given, Map) else {}
+    )
     if given and not isinstance(given, (Ext, Map)):
         agent.params["(others)"] = plain.missing(given)
     for key, value in named.items():
-        name = re.sub("^(openai|anthropic)_", "", str(key)).replace("effort", "reasoning_effort") .replace("reasoning_reasoning", "reasoning")
+        name = (
+            re.sub("^(openai|anthropic)_", "", str(key))
+            .replace("effort", "reasoning_effort")
+            .replace("reasoning_reasoning", "reasoning")
+        )
         if name in ("model_kwargs", "settings"):
             _set_settings(m, agent, value)
         elif name in _MODEL_SETTINGS:
-            shown = Map(slots=dict(value.args.named.items()), trail=value.trail) if isinstance(value, Ext) and value.args and value.name == "Reasoning" else value
+            shown = (
+                Map(slots=dict(value.args.named.items()), trail=value.trail)
+                if isinstance(value, Ext) and value.args and value.name == "Reasoning"
+                else value
+            )
             calls.set_params(m, agent, {name: shown})
     choice = agent.params.get("tool_choice", Found(None))
     if choice.value in ("any", True) or choice.value in agent.tool_names:
         named_tool = {"type": "function", "function": {"name": choice.value}}
-        agent.params["tool_choice"] = replace(choice, value=named_tool if choice.value in agent.tool_names else "required")
+        agent.params["tool_choice"] = replace(
+            choice, value=named_tool if choice.value in agent.tool_names else "required"
+        )
 
 
 def _unread(agent: Agent, built: Ext, *names: str) -> None:
@@ -178,10 +196,15 @@ def _openai_agents(m: Machine, built: Ext, agent: Agent) -> None:
 
 def _agents_tool(m: Machine, tool: Value) -> Found:
     if isinstance(tool, Ext) and tool.name == "as_tool" and tool.args and "parameters" not in tool.args.named:
-        name, about = string(tool.args.get(0, "tool_name")), plain.text(tool.args.get(1, "tool_description") or Const(""))
+        name, about = (
+            string(tool.args.get(0, "tool_name")),
+            plain.text(tool.args.get(1, "tool_description") or Const("")),
+        )
         schema = tools.strictly({"properties": {"input": {"title": "Input", "type": "string"}}, "type": "object"})
         if name:
-            return Found(chat_tool(name, about.value, schema, strict=True), tool.trail.cites, ("an agent as a tool",), about.gaps)
+            return Found(
+                chat_tool(name, about.value, schema, strict=True), tool.trail.cites, ("an agent as a tool",), about.gaps
+            )
     return tools.made(m, tool, _OPENAI_AGENTS)
 
 
@@ -193,7 +216,9 @@ def _handoff(given: Value) -> Found:
     purpose = _setting(target, "handoff_description") or Const("")
     told = strings.concat([f"Handoff to the {name} agent to handle the request. ", purpose], target.trail)
     about = plain.text(options.named.get("tool_description_override", told))
-    label = string(options.named.get("tool_name_override")) or re.sub(r"\W", "_", f"transfer_to_{name}", flags=re.A).lower()
+    label = (
+        string(options.named.get("tool_name_override")) or re.sub(r"\W", "_", f"transfer_to_{name}", flags=re.A).lower()
+    )
     tool = chat_tool(label, about.value, tools.strictly({"type": "object", "properties": {}}), strict=True)
     gaps = about.gaps + ("the schema of its input_type",) * ("input_type" in options.named)
     return Found(tool, target.trail.cites, ("a handoff, named and described as the framework does it",), gaps)
@@ -245,7 +270,9 @@ def _langchain_agent(m: Machine, built: Ext, agent: Agent) -> None:
     elif prompt:
         agent.prompt = _prompt(m, prompt)
     if _setting(built, "middleware"):
-        agent.prompt = replace(agent.prompt, gaps=(*agent.prompt.gaps, "middleware may change the prompt and the tools"))
+        agent.prompt = replace(
+            agent.prompt, gaps=(*agent.prompt.gaps, "middleware may change the prompt and the tools")
+        )
     _unread(agent, built, "response_format")
 
 
@@ -281,7 +308,11 @@ def _template(prompt: Value, given: Args) -> Value | None:
         role, content = calls.message(item)
         if role == "placeholder" or getattr(item, "name", "") == "MessagesPlaceholder":
             return unknown(item)
-        return item if isinstance(item, Ext) else new_seq([Const(role), strings.render(content, "format", Args(named=named))])
+        return (
+            item
+            if isinstance(item, Ext)
+            else new_seq([Const(role), strings.render(content, "format", Args(named=named))])
+        )
 
     return new_seq(map(filled, elements(listed) if isinstance(listed, Seq) else [listed]))
 
@@ -295,9 +326,15 @@ def invoked(m: Machine, call: Ext) -> list[Agent]:
         steps[:1] = steps[0].index
     for step in steps:
         root = [None, *_chain(step)][-1]
-        if root and root.path[0].startswith("langchain") and re.fullmatch(r"(Azure)?Chat(?!Prompt)\w+|init_chat_model", root.name):
+        if (
+            root
+            and root.path[0].startswith("langchain")
+            and re.fullmatch(r"(Azure)?Chat(?!Prompt)\w+|init_chat_model", root.name)
+        ):
             site, given = call.trail.cites[0], call.args.get(0, "input") or NONE
-            agent = Agent("", site, "", hole("unknown", site), hole("the code names no model", site), Found("", (site,)))
+            agent = Agent(
+                "", site, "", hole("unknown", site), hole("the code names no model", site), Found("", (site,))
+            )
             _chat_model(m, agent, step)
             if step is not steps[0]:
                 given = _template(steps[0], Args(named=getattr(given, "entries", {}))) or unknown(steps[0])

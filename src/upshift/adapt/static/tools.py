@@ -89,7 +89,11 @@ def written(m: Machine, value: Value, endpoint: str) -> Found:
         wire = WIRES["messages" if "input_schema" in tool else "responses"]
         tool = wire.read_request({"tools": [tool]}).setup.tools[0]
     declared = tool.get("function", tool)
-    name = declared.get("name", None if tool.get("type") == "function" else tool.get("type")) if isinstance(declared, dict) else None
+    name = (
+        declared.get("name", None if tool.get("type") == "function" else tool.get("type"))
+        if isinstance(declared, dict)
+        else None
+    )
     if not (isinstance(name, str) and _NAME.fullmatch(name)):
         return Found(None, result.cites, gaps=result.gaps or ("a tool without a name",))
     return replace(result, value=tool)
@@ -98,15 +102,15 @@ def written(m: Machine, value: Value, endpoint: str) -> Found:
 def made(m: Machine, value: Value, style: Style, options: Args | None = None) -> Found:
     """The tool that a framework makes of a function, a model or one of its own wrappers."""
     if isinstance(value, Ext) and value.name in _WRAPPERS and value.args:
-        named = (value.owner.args.named if value.owner and value.owner.name == value.name and value.owner.args else {})
+        named = value.owner.args.named if value.owner and value.owner.name == value.name and value.owner.args else {}
         options = Args(named=named | value.args.named)
         value = value.args.get(0, "func", "function", "fn", "coroutine") or NONE
     elif isinstance(value, Func) and (mark := value.mark(*_WRAPPERS)):
         options = mark.args or Args()
     elif isinstance(value, Obj) and value.cls and value.cls.extends("BaseTool"):
         options = Args(named={name: objects.attribute(m, value, name) for name in ("name", "description")})
-        schema, run = objects.member(value.cls, "args_schema"), objects.special(m, value, "_run", "_arun")
-        value = schema or run or NONE
+        declared, run = objects.member(value.cls, "args_schema"), objects.special(m, value, "_run", "_arun")
+        value = declared or run or NONE
     given = options or Args()
     shape = given.get(None, "args_schema", "params_json_schema", "input_schema")
     if not isinstance(value, (Func, Class)) and not (shape and given.get(0, "name")):
@@ -152,7 +156,9 @@ def _described(doc: str, style: Style, options: Args, *, decorated: bool) -> tup
 def _schema(m: Machine, source: Value, style: Style, described: dict[str, str], name: str) -> Found:
     if isinstance(source, Class):
         model = schemas.of_model(m, source)
-        return replace(model, value={key: held for key, held in model.value.items() if style.titles or key != "description"})
+        return replace(
+            model, value={key: held for key, held in model.value.items() if style.titles or key != "description"}
+        )
     if not isinstance(source, Func):
         return plain.found(source)
     func, builder = source.shown, schemas.Builder(m)
@@ -165,9 +171,13 @@ def _schema(m: Machine, source: Value, style: Style, described: dict[str, str], 
         kinds = schemas.TYPES | {"list": "array", "dict": "object"}
         own = [parameter for parameter, _ in declared if parameter.name != "context_variables"]
         properties = {one.name: {"type": kinds.get(getattr(one.hint, "id", ""), "string")} for one in own}
-        return Found({"type": "object", "properties": properties, "required": [one.name for one in own if not one.default]})
+        return Found(
+            {"type": "object", "properties": properties, "required": [one.name for one in own if not one.default]}
+        )
     schema = builder.whole(builder.record(declared, described))
-    schema |= ({"additionalProperties": False} if style.closed else {}) | ({"title": f"{name}_args"} if style.strict else {})
+    schema |= ({"additionalProperties": False} if style.closed else {}) | (
+        {"title": f"{name}_args"} if style.strict else {}
+    )
     return Found(schema, gaps=tuple(builder.gaps))
 
 

@@ -111,7 +111,9 @@ def _covers(full: Agent, view: Agent) -> bool:
         return full.by_default and (bool(full.tools) or not view.tool_names)
     if full.site != view.site and not (view.continues and not full.continues):
         return False
-    tools = set(view.tool_names) <= set(full.tool_names) and (view.lacks_tools or view.continues or view.tool_names == full.tool_names)
+    tools = set(view.tool_names) <= set(full.tool_names) and (
+        view.lacks_tools or view.continues or view.tool_names == full.tool_names
+    )
     params = view.continues or all(
         found.value in (None, full.params.get(name, Found(None)).value) for name, found in view.params.items()
     )

@@ -1,0 +1,69 @@
+"""From a repository to an adapter."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from upshift.adapt import cases, choice, writer
+from upshift.adapt.clone import opened, shown
+from upshift.adapt.findings import Agent, Consulted
+from upshift.adapt.folder import require_free, write_adapter
+from upshift.adapt.from_capture.summary import REPORT_FILE
+from upshift.adapt.keys import without_keys
+from upshift.adapt.repo import OTHER_CODE, Repository
+from upshift.adapt.static.explorer import Explorer
+from upshift.adapt.static.plugins import add_plugins
+from upshift.adapt.summary import Reading, markdown
+from upshift.words import plural
+
+Assistant = Callable[[Repository, Agent | None], tuple[list[Agent], Consulted | None]]
+"""Asks a model for the agents of a repository, or for what one agent lacks."""
+
+
+def adapt_source(source: str, out: Path, hint: str | None = None, assistant: Assistant | None = None) -> Reading:
+    """Writes the adapter; or only the report, if none can be read; or nothing, if it is not plain which is meant."""
+    require_free(out)
+    with opened(source) as repo:
+        explorer, installed = Explorer(repo), choice.commands(repo)
+        result = Reading(shown(source), out, choice.ranked(explorer.agents()), [], skipped=repo.skipped)
+        _choose(result, hint, installed)
+        if explorer.cut_short or explorer.hurried:
+            result.notes.append("The limit on evaluation was reached, so some code was not followed. Name a sub-path.")
+        if len(result.meant) == 1:
+            add_plugins(explorer.modules, result.meant[0])
+        if assistant:
+            _assist(result, repo, assistant, hint)
+        elif not result.agent and (others := sum(f.endswith(OTHER_CODE) and repo.in_focus(f) for f in repo.files)):
+            result.notes.append(f"Only Python is read without a model, which leaves out {plural(others, 'file')}.")
+        if agent := result.agent:
+            writer.make_loadable(agent)
+            result.notes[:0] = dict.fromkeys(agent.notes)
+            alone = sum(bool(other.tool_names) for other in result.agents if other.by_default) <= 1
+            told = cases.from_readme(repo, agent, choice.commands_of(agent, installed), alone=alone)
+            told = [cases.in_template(draft, agent.template) for draft in told]
+            result.drafts = cases.distinct([*explorer.drafts_in_tests(agent), *agent.drafts, *told])
+    _write(result)
+    return result
+
+
+def _choose(result: Reading, hint: str | None, installed: dict[str, str]) -> None:
+    result.meant = choice.likeliest(choice.matching(result.agents, hint) if hint else result.agents, installed)
+
+
+def _assist(result: Reading, repo: Repository, assistant: Assistant, hint: str | None) -> None:
+    """A model is asked only for what was not read, and never overrules what was."""
+    if agent := result.agent:
+        if agent.prompt.value is None or (agent.lacks_tools and not agent.tool_names):
+            result.consulted = assistant(repo, agent)[1]
+    elif result.refused:
+        found, result.consulted = assistant(repo, None)
+        result.agents += [one for one in found if all(one.site != old.site or old.unreadable for old in result.agents)]
+        _choose(result, hint, {})
+
+
+def _write(result: Reading) -> None:
+    files = {REPORT_FILE: markdown(result)}
+    if agent := result.agent:
+        files |= writer.files(agent, result.out.resolve().name or "agent", cases.written(agent, result.drafts))
+    elif not result.refused or (result.agents and not result.meant):
+        return
+    write_adapter(result.out, {name: without_keys(text) for name, text in files.items()})

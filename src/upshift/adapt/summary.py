@@ -1,0 +1,168 @@
+"""What was made of a repository, and ADAPT_REPORT.md."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from upshift.adapt import choice
+from upshift.adapt.findings import Agent, Consulted, Draft, Found, Status
+from upshift.adapt.markdown import table, text
+from upshift.jsontext import compact
+from upshift.words import clip, dollars, inert, listing, plural
+
+_MOST_ROWS = 200
+_SECTIONS: dict[Status, tuple[str, str]] = {
+    "missing": (
+        "what is missing",
+        "The repository does not give these, or not in a way that can be read. In a text, the place is marked "
+        "`[[MISSING: ...]]`; a model or an endpoint is null; anything else is left out. Fill them in.",
+    ),
+    "assembled": ("how", "Put together from several places, or resting on a default. Check them against their lines."),
+    "certain": ("", "Written out at the lines given."),
+}
+
+
+@dataclass
+class Reading:
+    source: str
+    out: Path
+    agents: list[Agent]
+    """All that were found. Their places here are their numbers."""
+    meant: list[Agent]
+    """Those among them that the user may mean."""
+    drafts: list[Draft] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    consulted: Consulted | None = None
+
+    @property
+    def refused(self) -> bool:
+        return all(agent.unreadable for agent in self.meant)
+
+    @property
+    def agent(self) -> Agent | None:
+        """The one that an adapter is written of."""
+        return self.meant[0] if len(self.meant) == 1 and not self.refused else None
+
+    @property
+    def refusal(self) -> str:
+        if not self.agents:
+            return "No agent was found: no call to a model could be read. No adapter was written."
+        return (
+            "This agent is too dynamic to read: its prompt and its tools are put together when it runs. "
+            "No adapter was written, as it would be a guess."
+        )
+
+    def rows(self, agents: list[Agent]) -> list[tuple[str, ...]]:
+        shown = set(map(id, agents))
+        return [choice.row(number, one) for number, one in enumerate(self.agents, 1) if id(one) in shown]
+
+    def values(self, status: Status) -> list[tuple[str, Found]]:
+        return [pair for pair in self.agent.values() if pair[1].status == status] if self.agent else []
+
+    def next_steps(self) -> Iterator[tuple[str, list[str]]]:
+        """Each is a sentence and its commands."""
+        out = shlex.quote(str(self.out))
+        if agent := self.agent:
+            where = f"--agent {out}" + " --endpoint ENDPOINT" * (agent.endpoint.value is None)
+            model = shlex.quote(agent.model.value or "OLD_MODEL")
+            yield (
+                "Fill the holes and add checks to the cases. Then try the adapter once, and then a new model:",
+                [
+                    f"upshift run {where} --model {model} --n 1",
+                    f"upshift upgrade {where} --baseline-model {model} --candidate-model NEW_MODEL --tag next",
+                ],
+            )
+        if not agent or agent.prompt.gaps or any(tool.gaps for tool in agent.tools):
+            captured = shlex.quote(f"{self.out.resolve().name}-captured")
+            yield (
+                "A capture records exactly what the agent sends when it runs:",
+                ["upshift capture --out capture -- COMMAND", f"upshift adapt --from-capture capture --out {captured}"],
+            )
+            yield (
+                "Or run your own tests on both models, with no adapter:",
+                ["upshift upgrade --baseline-model OLD_MODEL --candidate-model NEW_MODEL -- COMMAND"],
+            )
+
+
+def lines_of(found: Found, most: int = 4) -> str:
+    return listing(map(str, found.cites), most)
+
+
+def _shown(name: str, found: Found) -> str:
+    if found.value is None or name.startswith("tool "):
+        return ""
+    return clip(found.value if isinstance(found.value, str) else compact(found.value), 70) or "none is sent"
+
+
+def markdown(result: Reading) -> str:
+    blocks = [["# An adapter from source" if result.agent else "# No adapter from source"]]
+    blocks.append([text(f"Read from {result.source}. None of its code was run.")])
+    if agent := result.agent:
+        blocks.append([text(f"The agent is {agent.name}, at {agent.site} ({agent.kind}).")])
+        blocks += [*_values(result), *_cases(result, agent)]
+    else:
+        blocks.append([text(result.refusal)])
+        blocks += _why(result)
+    if result.notes:
+        blocks += [["## Notes"], [f"- {text(note)}" for note in result.notes]]
+    blocks.append(["## Next"])
+    for sentence, commands in result.next_steps():
+        blocks += [[sentence], [f"    {inert(' '.join(command.splitlines()))}" for command in commands]]
+    if agent and len(result.agents) > 1:
+        blocks += [[f"## {len(result.agents):,} agents"], ["`--agent-hint N` chooses another."]]
+        blocks.append(table(choice.HEADER, result.rows(result.agents[:_MOST_ROWS])))
+    blocks += _consulted(result.consulted) if result.consulted else []
+    if result.skipped:
+        blocks += [[f"## {plural(len(result.skipped), 'file')} not read"]]
+        blocks.append(table(("file", "why"), sorted(result.skipped.items())[:_MOST_ROWS]))
+    return "\n\n".join("\n".join(block) for block in blocks) + "\n"
+
+
+def _values(result: Reading) -> Iterator[list[str]]:
+    for status, (column, meaning) in _SECTIONS.items():
+        yield [f"## {status.capitalize()}"]
+        values = result.values(status)
+        header = ("value", "reads", "lines", *filter(None, [column]))
+        rows = (
+            (name, _shown(name, found), lines_of(found), "; ".join(found.gaps + found.notes))[: len(header)]
+            for name, found in values
+        )
+        yield from ([meaning], table(header, rows)) if values else (["Nothing."],)
+
+
+def _cases(result: Reading, agent: Agent) -> Iterator[list[str]]:
+    yield ["## Cases"]
+    if result.drafts:
+        yield ["These are drafts. Few check more than that the request is accepted: add what a right answer does."]
+        rows = ((clip(one.message, 70), str(one.cite), str(len(one.checks) or "none")) for one in result.drafts)
+        yield table(("message", "line", "checks from the repository's tests"), rows)
+    else:
+        yield ["**None could be drafted.** `cases/cases.json` holds one placeholder. Write your own cases there."]
+    if agent.tools:
+        yield ["## Tools are stubs"]
+        yield [
+            "Every tool in `backend.py` is a stub that returns no data, so a result's scope is `request_contract`: it "
+            "shows that requests are accepted and which tools are called, not that the work gets done."
+        ]
+
+
+def _why(result: Reading) -> Iterator[list[str]]:
+    rows = [
+        (str(agent.site), name, "; ".join(found.gaps[:3]), lines_of(found, 2))
+        for agent in result.meant
+        for name, found in agent.values()
+        if found.gaps and name in ("system prompt", "tools")
+    ]
+    if rows:
+        yield table(("call", "value", "why it is not known", "lines"), list(dict.fromkeys(rows))[:_MOST_ROWS])
+
+
+def _consulted(asked: Consulted) -> Iterator[list[str]]:
+    yield ["## The model's part"]
+    yield [text(f"{asked.model} was called {plural(asked.calls, 'time')}, for {dollars(asked.cost_usd)}.")]
+    yield [text(f"The calls are recorded in {asked.run}. Excerpts of these files were sent: {', '.join(asked.files)}.")]
+    if asked.rejected:
+        yield ["These claims failed the check against the source, and are not in the adapter."]
+        yield table(("claim", "why"), asked.rejected[:_MOST_ROWS])
