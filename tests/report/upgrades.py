@@ -68,7 +68,7 @@ UPGRADES = {
     "unruly": ("STAY PINNED", _unruly, {"cases": 6, "max_turns": 3}, "--no-repair"),
     "lost": ("INCONCLUSIVE", _breaks_the_backend, {"backend": _FRAGILE}, ""),
     "broken": ("BASELINE_BROKEN", good_model, {"cases": _IMPOSSIBLE}, ""),
-    "empty": ("INCONCLUSIVE", good_model, {"cases": 0}, ""),
+    "rejected": ("STAY PINNED", _repeats_until_told, {"cases": 1, "params": {"temperature": 0}}, "--no-repair"),
 }
 """By tag: the verdict, the candidate, the agent and the flags."""
 
@@ -85,5 +85,6 @@ def run_upgrade(folder, tag):
         done = upshift(
             f"upgrade --agent {tag} --tag {tag} --candidate-model new --price old=2,8 --price new=1,4 {flags}"
         )
+    assert done.code != 2, done.err
     assert json.loads(Path(folder, "runs", tag, "verdict.json").read_text())["verdict"] == verdict, done.out
     return done

@@ -15,7 +15,7 @@ from upshift.words import clip, inert, listing, plural
 MOST_BYTES = 30_000
 """Under half of what GitHub takes in a comment."""
 
-_MARKUP = re.compile(r"[\\`*\[\]<>|~&$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=#]|(?<=\d)[.)](?= )")
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=#]|(?<=\d)[.)](?= |$)")
 _AUTOLINK = re.compile(r"[@#](?=\w)|:(?=//|[\w+-]+:)|(?<=\bwww)\.")
 """A comment would notify a person, link to an issue or a site, or draw an emoji. A word joiner prevents that."""
 

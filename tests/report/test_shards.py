@@ -1,0 +1,103 @@
+"""A suite spread over a CI matrix, and the example workflow that does it."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support.cli import read, upshift
+from tests.support.host import say
+from tests.support.notes import note_case, write_agent
+from tests.support.upgrade import candidate, upgrade
+
+WORKFLOW = Path(__file__).parents[2] / "examples/github-actions/upshift.yml"
+
+
+def record(*shards):
+    """Each shard in a folder of its own, as on a machine of its own, and then all copied into one."""
+    for shard in shards:
+        for model, run_id in (("old", "t-baseline"), ("new", "t-candidate")):
+            done = upshift(f"run --agent agent --model {model} --run-id {run_id} --shard {shard} --runs-root part")
+            assert done.code == 0, done.err
+        shutil.copytree("part", "runs", dirs_exist_ok=True)
+        shutil.rmtree("part")
+
+
+def episodes(host):
+    return Counter((seen.model, seen.asked) for seen in host.seen if seen.last.role == "user")
+
+
+def test_shards_cover_each_case_once_and_upgrade_calls_no_model_again(host):
+    write_agent(cases=5)
+    record("1/3", "2/3", "3/3")
+    assert episodes(host) == {(model, f"Note item {number}"): 5 for model in ("old", "new") for number in range(5)}
+    host.seen.clear()
+    result = upgrade().result
+    assert (result["verdict"], result["episodes"], host.seen) == ("SAFE", 50, [])
+    assert read("runs/t-candidate/summary.json")["episodes"] == 25
+
+
+def test_upgrade_runs_a_missing_shard_and_gives_the_verdict_of_one_machine(host):
+    write_agent(cases=4)
+    host.behave = candidate(lambda seen: say("No.") if seen.asked.endswith("1") else None)
+    alone, needed = upgrade("--no-repair").result, episodes(host)
+    shutil.rmtree("runs")
+    host.seen.clear()
+    record("1/3", "3/3")
+    merged = upgrade("--no-repair").result
+    assert (merged["verdict"], merged["regressed"]) == ("STAY PINNED", ["note1"])
+    assert (merged["comparison"], episodes(host)) == (alone["comparison"], needed)
+
+
+def test_more_shards_than_cases_leave_some_empty(host):
+    write_agent(cases=1)
+    record("1/2", "2/2")
+    host.seen.clear()
+    assert (upgrade().result["verdict"], host.seen) == ("SAFE", [])
+
+
+def test_shards_of_another_prompt_are_refused(host):
+    write_agent(cases=2)
+    record("1/2")
+    write_agent(cases=2, prompt="You keep lists.")
+    done = upshift("upgrade --agent agent --candidate-model new --tag t")
+    assert done.code == 2 and "the system prompt" in done.err
+
+
+@pytest.mark.parametrize("shard", ["0/3", "4/3", "1/0", "2", "a/b"])
+def test_a_shard_out_of_range_is_refused(host, shard):
+    write_agent()
+    done = upshift(f"run --agent agent --shard {shard}")
+    assert (done.code, host.seen) == (2, []) and "write I/N" in done.err
+
+
+def test_the_workflows_own_commands_reach_a_verdict(tmp_path):
+    workflow = yaml.safe_load(WORKFLOW.read_text())
+    steps = [{"tool_calls": [{"name": "add_note", "arguments": {"text": "a"}}]}, {"final_message": "Saved."}]
+    cases = [note_case(number, sim={"oracle_plan": steps}) for number in range(2)]
+
+    def run_job(job, folder, **env):
+        write_agent(folder / workflow["env"]["AGENT"], cases=cases)
+        env |= workflow["env"] | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+        for step in workflow["jobs"][job]["steps"]:
+            if not step.get("run", "pip").startswith(("pip", "gh")):
+                subprocess.run(["bash", "-ec", step["run"]], cwd=folder, env=env, check=True)
+
+    for shard in (1, 2):
+        run_job("record", tmp_path / str(shard), SHARD=f"{shard}/2")
+        shutil.copytree(tmp_path / f"{shard}/runs", tmp_path / f"last/shards/shard-{shard}")
+    run_job("verdict", tmp_path / "last", GITHUB_STEP_SUMMARY=str(tmp_path / "summary.md"))
+    assert (tmp_path / "summary.md").read_text().startswith("## SAFE WITH PATCH")
+    for shard in (1, 2):
+        [record] = Path(f"{shard}/runs/ci-baseline").glob("cases/*/rep_01.json")
+        assert Path("last", *record.parts[1:]).read_bytes() == record.read_bytes()
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not on PATH.")
+def test_the_workflow_passes_actionlint():
+    subprocess.run(["actionlint", WORKFLOW], check=True)
