@@ -5,7 +5,8 @@
 Three processes on loopback: this client, the recorder and a host. The delay is the time to a stream's first body byte
 through the recorder, less the time straight to the host, in interleaved pairs. A `paused` stream waits 10 ms after its
 first event, as a model would. One that comes `at-once` is the worst case: its end, and so all of it, is held until the
-exchange is on disk. Memory and CPU time are read from /proc, so this needs Linux.
+exchange is on disk. On a busy machine most of the delay is waiting for a core, so `CPU` gives the recorder's own time
+for the whole exchange, from the request to the log line. It and memory are read from /proc, which needs Linux.
 """
 
 import argparse
@@ -116,11 +117,11 @@ class Recorder:
 
 
 async def delay(host, recorder, samples):
-    print(f"First byte, ms; {samples} pairs a row")
-    print(f"{'endpoint':18}{'stream':>9}{'request':>9}{'direct':>9}{'added':>9}{'p95':>9}")
+    print(f"First byte, ms; {samples} pairs a row; load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
+    print(f"{'endpoint':18}{'stream':>9}{'request':>9}{'direct':>9}{'added':>9}{'p95':>9}{'CPU':>9}")
     async with aiohttp.ClientSession() as client:
         for pace, size, wire in itertools.product(("paused", "at-once"), (2_000, 200_000), WIRES.values()):
-            direct, added = [], []
+            direct, added, cpu = [], [], recorder.usage()[1]
             for number in range(samples):
                 taken = {}
                 for url in (host, recorder.url) if number % 2 else (recorder.url, host):
@@ -129,6 +130,7 @@ async def delay(host, recorder, samples):
                 direct.append(taken[host])
                 added.append(taken[recorder.url] - taken[host])
             figures = statistics.median(direct), statistics.median(added), statistics.quantiles(added, n=20)[-1]
+            figures += (1000 * (recorder.usage()[1] - cpu) / samples,)
             print(f"{wire.endpoint:18}{pace:>9}{size // 1000:>6} kB" + "".join(f"{figure:>9.2f}" for figure in figures))
 
 
