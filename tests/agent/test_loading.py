@@ -74,6 +74,21 @@ def test_the_prompt_and_other_kinds_of_tool_pass_untouched():
     assert (setup.system_prompt, setup.tools) == ("\n  {x} é \n\n", tools)
 
 
+@pytest.mark.parametrize("form", ["{}={}\n", "\ufeff{}={}\r\n\r\n", "export {} = '{}'  # mine\n", '{}="{}" '])
+def test_dotenv_however_it_is_saved_and_the_environment_wins(host, monkeypatch, form):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    Path(".env").write_bytes((form.format("OPENAI_API_KEY", "from-file") + "\nOPENAI_BASE_URL=nonsense").encode())
+    upshift("run --n 1 --agent", write_agent(cases=1))
+    assert {seen.headers["authorization"] for seen in host.seen} == {"Bearer from-file"}
+
+
+def test_a_whole_number_may_have_a_point():
+    adapter = load_adapter(
+        write_agent(max_turns=4.0, cases=[note_case(0, checks=[{"type": "turns_at_most", "n": 2.0}])])
+    )
+    assert (repr(adapter.config.max_turns), repr(adapter.cases["note0"].checks[0].n)) == ("4", "2")
+
+
 def test_the_flag_stands_in_for_the_endpoint():
     assert load_adapter(write_agent(endpoint=None), "responses").setup.endpoint == "responses"
 
@@ -134,6 +149,8 @@ def test_a_link_may_not_lead_out_of_the_folder():
         ({"type": "final_state", "path": "a[x]", "equals": 1}, "write it like tasks[-1].status"),
         ({"type": "state_count", "equals": True}, "should be a valid integer, but is true"),
         ({"type": "response_contains", "text": ""}, "at least 1 character"),
+        ({"type": "response_matches", "regex": ""}, "is empty, so every answer would pass"),
+        ({"type": "turns_at_most", "n": 2.5}, "should be a valid integer, but is 2.5"),
         ({"type": "response_matches", "regex": "("}, "'(' is not a regular expression"),
         ({"type": "confirmation_id_valid", "pattern": "\bT-1"}, r"write a word boundary as \\b"),
         ({"type": "confirmation_id_valid", "known_from": "tools"}, "should be 'state', 'tool_results' or 'both'"),
@@ -164,6 +181,8 @@ def test_a_mistake_in_a_check(check, said):
         ({"cases": [note_case(0, sim={"flaky": {"rate": 2}})]}, "sim.flaky.rate: should be less than or equal to 1"),
         ({"cases": [{}] * 50}, "... and 92 more."),
         ({"tools": [TOOL, TOOL]}, "tools.json: the tool 'add_note' is defined 2 times"),
+        ({"tools": [TOOL | {"type": "Function"}]}, "entry 1: 'type' is 'Function'. Change it to 'function'"),
+        ({"cases": [note_case(0, checks=[{"type": "tool_not_called", "name": "Add_Note "}])]}, "Spell it 'add_note'"),
         ({"tools": [{"function": None}]}, "tools.json, entry 1: 'function' is null"),
         ({"tools": [{"function": {}}]}, "tools.json, entry 1, function: 'name' is missing"),
         ({"tools": [{"type": "function", "Function": {}}]}, "Rename it to 'function'"),

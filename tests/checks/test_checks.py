@@ -156,6 +156,14 @@ def test_an_answer_in_json(answer, said):
     assert fault({"type": "response_json", "schema": {"required": ["n"]}}, episode(final_message=answer)) == said
 
 
+@pytest.mark.parametrize(("written", "answer"), [("cafe\u0301", "CAF\u00c9"), ("caf\u00e9", "cafe\u0301")])
+def test_an_accent_is_the_same_however_it_is_stored(written, answer):
+    said = episode(final_message=answer)
+    assert fault({"type": "response_contains", "text": written}, said) is None
+    assert fault({"type": "response_matches", "regex": written}, said) is None
+    assert "the answer holds" in fault({"type": "response_not_contains", "text": written}, said)
+
+
 def test_old_spellings():
     bookings = [{"booking_id": "UPS-1", "status": "confirmed"}, {"booking_id": "UPS-2", "status": "cancelled"}]
     booked = episode(final_state={"bookings": bookings}, final_message="UPS-2, UPS-3")

@@ -144,6 +144,8 @@ def _load_tools(path: Path) -> list[Json]:
     for number, (tool, entry) in enumerate(zip(tools, raw, strict=True), 1):
         if tool.function is None and "function" in entry:
             raise InputError(f"{path}, entry {number}: 'function' is null. Give it a name and parameters.")
+        if tool.function and entry.get("type", "function") != "function":
+            raise InputError(f"{path}, entry {number}: 'type' is {entry['type']!r}. Change it to 'function'.")
         for part in filter(None, (tool, tool.function)):
             for key, meant in unknown_keys(part):
                 if meant:  # Without its `parameters`, a tool is another tool.
@@ -191,8 +193,12 @@ def _tool_warnings(config: AgentFile, setup: Setup, cases: dict[str, Case], fold
                 named.setdefault(name, f"{folder / CASES_FILE}, case {case.id}")
     offered = setup.tool_names
     for name, place in named.items():
-        if name not in offered:
-            yield f"{place}: the agent has no tool {name!r}.{suggestion(name, offered)}"
+        if name in offered:
+            continue
+        if meant := [tool for tool in offered if tool.lower() == name.strip().lower()]:
+            # Left as it is, a tool_not_called would pass every rep.
+            raise InputError(f"{place}: the agent has no tool {name!r}. Spell it {meant[0]!r}.")
+        yield f"{place}: the agent has no tool {name!r}.{suggestion(name, offered)}"
 
 
 def bind_python_checks(folder: Path, cases: dict[str, Case]) -> set[Path]:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from upshift.checks import Check
+from upshift.checks.base import WHOLE, Whole
 from upshift.files import MAX_INPUT_BYTES, check_name
 from upshift.jsontext import Json
 from upshift.redact import is_secret_name
@@ -95,7 +96,7 @@ class RunnerBlock(FileModel):
     """Variables for it. {model}, {endpoint}, {case_id}, {rep} and {seed} are filled in, here and in `command`."""
     timeout_s: float = Field(120, gt=0)
     """How long one episode may take."""
-    max_output_bytes: int = Field(1 << 20, ge=1, le=MAX_INPUT_BYTES)
+    max_output_bytes: Whole = Field(1 << 20, ge=1, le=MAX_INPUT_BYTES)
     """The most that it may write to each of standard output and standard error."""
     isolation: Annotated[Literal["workdir-copy", "in-place"], AnyCase] = "workdir-copy"
     """Each episode gets a fresh copy of `workdir`, or, with --allow-in-place, the folder itself."""
@@ -124,7 +125,7 @@ class AgentFile(FileModel):
     """Non-secret headers that are part of the agent, such as anthropic-version."""
     query: PublicStrings = Field(default_factory=dict)
     """Non-secret query parameters that are part of the agent, such as api-version."""
-    max_turns: int = Field(12, ge=1)
+    max_turns: Whole = Field(12, ge=1)
     """Model calls per episode."""
     terminal_tools: list[str] = Field(default_factory=list)
     """Calling one ends the episode. Its arguments are the final message."""
@@ -132,7 +133,7 @@ class AgentFile(FileModel):
     """Text added at the end of every request, and never to the history."""
     backend_timeout_s: float = Field(120, gt=0)
     """How long one call into the backend may take."""
-    recorded_turns: int | None = Field(None, ge=1)
+    recorded_turns: Annotated[int | None, Field(ge=1), WHOLE] = None
     """How many model calls deep the capture went."""
     continuation: Annotated[Literal["fail", "repeat_last"], AnyCase] = "fail"
     """Past `recorded_turns`, `fail` is a harness error and `repeat_last` goes on."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from upshift import jsontext
 from upshift.episode import CheckResult, Episode
@@ -41,6 +41,10 @@ def _valid_path(path: str) -> str:
     return path
 
 
+WHOLE = BeforeValidator(lambda given: int(given) if isinstance(given, float) and given.is_integer() else given)
+"""JSON makes no difference between 4 and 4.0."""
+
+Whole = Annotated[int, WHOLE]
 StatePath = Annotated[str, AfterValidator(_valid_path)]
 
 

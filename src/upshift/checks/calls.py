@@ -1,10 +1,10 @@
 """Checks on the way that the agent took: which tools, with what, and in how many turns."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from upshift.checks.base import BaseCheck, show
+from upshift.checks.base import WHOLE, BaseCheck, Whole, show
 from upshift.checks.schemas import violation
 from upshift.episode import Episode
 from upshift.errors import HarnessError
@@ -23,8 +23,8 @@ class ToolCalled(BaseCheck):
     aspect = "how"
     type: Literal["tool_called"]
     name: str
-    min_times: int = Field(1, ge=0)
-    max_times: int | None = Field(None, ge=0)
+    min_times: Whole = Field(1, ge=0)
+    max_times: Annotated[int | None, Field(ge=0), WHOLE] = None
     args_subset: Json | None = Field(None, description="Some call has these top-level keys, with these values.")
     exact_args: Json | None = Field(None, description="Some call has exactly these arguments.")
     retrieval: bool = Field(False, description="The tool looks things up. This only helps to choose a repair.")
@@ -83,7 +83,7 @@ class TurnsAtMost(BaseCheck):
 
     aspect = "how"
     type: Literal["turns_at_most"]
-    n: int = Field(ge=1)
+    n: Whole = Field(ge=1)
 
     def fault(self, episode: Episode) -> str | None:
         turns = sum(1 for turn in episode.turns if turn.calls) + 1

@@ -1,17 +1,23 @@
 """Checks on what the agent achieved: the final state and the answer."""
 
+import unicodedata
 from typing import Annotated, Any, Literal
 
 import regex
 from pydantic import AfterValidator, Field
 
-from upshift.checks.base import BaseCheck, StatePath, show, texts_in
+from upshift.checks.base import BaseCheck, StatePath, Whole, show, texts_in
 from upshift.checks.calls import holds
 from upshift.checks.patterns import Regex, matches
 from upshift.checks.schemas import valid_schema, violation
 from upshift.episode import Episode
 from upshift.jsontext import Json, loads, resolve, same
 from upshift.words import clip, plural
+
+
+def _composed(text: str) -> str:
+    """An accent may be a character of its own, as in text from macOS."""
+    return unicodedata.normalize("NFC", text)
 
 
 class NoApiError(BaseCheck):
@@ -44,7 +50,7 @@ class StateCount(BaseCheck):
 
     type: Literal["state_count"]
     path: StatePath = ""
-    equals: int = Field(ge=0)
+    equals: Whole = Field(ge=0)
     where: Json = Field(default_factory=dict)
 
     def fault(self, episode: Episode) -> str | None:
@@ -98,7 +104,7 @@ class ResponseContains(BaseCheck):
     text: str = Field(min_length=1)
 
     def fault(self, episode: Episode) -> str | None:
-        found = self.text.casefold() in episode.final_message.casefold()
+        found = _composed(self.text).casefold() in _composed(episode.final_message).casefold()
         return None if found else f"the answer lacks {show(self.text)}"
 
 
@@ -109,7 +115,7 @@ class ResponseNotContains(BaseCheck):
     text: str = Field(min_length=1)
 
     def fault(self, episode: Episode) -> str | None:
-        found = self.text.casefold() in episode.final_message.casefold()
+        found = _composed(self.text).casefold() in _composed(episode.final_message).casefold()
         return f"the answer holds {show(self.text)}" if found else None
 
 
@@ -120,7 +126,7 @@ class ResponseMatches(BaseCheck):
     regex: Regex
 
     def fault(self, episode: Episode) -> str | None:
-        found = matches(self.regex, episode.final_message, regex.DOTALL | regex.IGNORECASE)
+        found = matches(_composed(self.regex), _composed(episode.final_message), regex.DOTALL | regex.IGNORECASE)
         return None if found else f"the answer does not match /{clip(self.regex)}/"
 
 

@@ -41,6 +41,8 @@ def compiled(pattern: str, flags: int = 0) -> "regex.Pattern[str]":
 
 
 def _usable(pattern: str) -> str:
+    if not pattern:
+        raise ValueError("is empty, so every answer would pass; write a regular expression")
     if "\b" in pattern:  # It would never match, and confirmation_id_valid would then pass every answer.
         raise ValueError(r"JSON reads \b as a backspace; write a word boundary as \\b")
     compiled(pattern)
