@@ -1,5 +1,6 @@
 """From a repository to an adapter."""
 
+import gc
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,13 +16,14 @@ from upshift.adapt.static.plugins import add_plugins
 from upshift.adapt.summary import Reading, markdown
 from upshift.words import plural
 
-Assistant = Callable[[Repository, Agent | None], tuple[list[Agent], Consulted | None]]
+Assistant = Callable[[Repository, Agent | None, str | None], tuple[list[Agent], Consulted | None]]
 """Asks a model for the agents of a repository, or for what one agent lacks."""
 
 
 def adapt_source(source: str, out: Path, hint: str | None = None, assistant: Assistant | None = None) -> Reading:
     """Writes the adapter; or only the report, if none can be read; or nothing, if it is not plain which is meant."""
     require_free(out)
+    gc.set_threshold(100_000)  # Syntax trees are many small objects, and they live to the end.
     with opened(source) as repo:
         explorer, installed = Explorer(repo), choice.commands(repo)
         result = Reading(shown(source), out, choice.ranked(explorer.agents()), [], skipped=repo.skipped)
@@ -53,11 +55,22 @@ def _assist(result: Reading, repo: Repository, assistant: Assistant, hint: str |
     """A model is asked only for what was not read, and never overrules what was."""
     if agent := result.agent:
         if agent.prompt.value is None or (agent.lacks_tools and not agent.tool_names):
-            result.consulted = assistant(repo, agent)[1]
+            views, result.consulted = assistant(repo, agent, hint)
+            _fill_in(agent, views)
     elif result.refused:
-        found, result.consulted = assistant(repo, None)
+        found, result.consulted = assistant(repo, None, hint)
         result.agents += [one for one in found if all(one.site != old.site or old.unreadable for old in result.agents)]
         _choose(result, hint, {})
+
+
+def _fill_in(agent: Agent, views: list[Agent]) -> None:
+    """Give an agent the prompt or the tools that it wholly lacks, from a model's view of the same call."""
+    for view in (view for view in views if view.site == agent.site):
+        if agent.prompt.value is None and view.prompt.value:
+            agent.prompt = view.prompt
+        if not agent.tool_names and view.tool_names:
+            agent.tools += [tool for tool in view.tools if tool.value]
+        agent.drafts += view.drafts
 
 
 def _write(result: Reading) -> None:

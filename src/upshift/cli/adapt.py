@@ -1,13 +1,21 @@
 """upshift adapt"""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from upshift.cli import options as o
 from upshift.errors import InputError
+
+if TYPE_CHECKING:
+    from upshift.adapt.pipeline import Assistant
+    from upshift.runner.runner import Options
+
+_READERS = {"openai": "gpt-5.5", "anthropic": "claude-sonnet-5-5"}
+"""The model that reads code when --model names none."""
 
 
 def adapt(
@@ -62,10 +70,37 @@ def adapt(
     _refuse(for_model if no_model else {}, "--no-model asks no model")
     from upshift.adapt.pipeline import adapt_source
     from upshift.report import adapted
+    from upshift.runner.runner import Options
 
-    result = adapt_source(source or "", out, agent_hint)
+    if agent_hint is not None and not agent_hint.strip():
+        raise InputError("--agent-hint: is empty. Give a number, a name or a tool.")
+    options = Options(runs_root or o.RUNS, 1, None, flex, o.parse_ceiling(max_cost_usd), o.parse_prices(price))
+    assistant = None if no_model else _assistant(provider, model, options)
+    result = adapt_source(source or "", out, agent_hint, assistant)
+    if not (assistant or no_model) and (result.refused or any(for_model.values())):
+        result.notes.append("No model was asked, as neither OPENAI_API_KEY nor ANTHROPIC_API_KEY is set.")
     adapted.show(result, agent_hint)
     raise typer.Exit(0 if result.agent else 2)
+
+
+def _assistant(provider: str | None, model: str | None, options: "Options") -> "Assistant | None":
+    """None, unless a provider is named or has a key."""
+    from upshift.adapt.assist.reader import ModelReader
+    from upshift.cli import session
+    from upshift.report.adapted import Announcer
+    from upshift.runner.runner import Hosts
+
+    session.load_env()
+    keyed = [name for name in _READERS if os.environ.get(f"{name.upper()}_API_KEY", "").strip()]
+    if model is not None:
+        model = o.parse_model("--model", model)
+        keyed.sort(key=lambda name: (name == "anthropic") != model.startswith("claude"))
+    if not (name := (provider or next(iter(keyed), "")).lower()):
+        return None
+    hosts = Hosts()
+    target = hosts.target(name, model or _READERS.get(name, ""))
+    reader = ModelReader(hosts, target, options, Announcer())
+    return lambda *question: session.run_to_end(reader.read(*question))
 
 
 def _refuse(options: Mapping[str, object], reason: str) -> None:

@@ -1,16 +1,29 @@
 """What `adapt SOURCE` prints at its end."""
 
+import sys
+
 from upshift.adapt import choice
 from upshift.adapt.findings import Agent
 from upshift.adapt.from_capture import REPORT_FILE
 from upshift.adapt.keys import without_keys
 from upshift.adapt.summary import Reading, lines_of
 from upshift.report.screen import Screen
-from upshift.words import clip, dollars, listing, plural
+from upshift.runner.watcher import Watcher
+from upshift.words import clip, dollars, inert, listing, plural
 
 _MOST_TO_CHOOSE_FROM = 60
 _MOST_OTHERS = 8
 _MOST_HOLES = 12
+
+
+class Announcer(Watcher):
+    """Says what is sent to a model before it is sent."""
+
+    def note(self, text: str) -> None:
+        print(inert(text), file=sys.stderr, flush=True)
+
+    def warn(self, text: str) -> None:
+        self.note(f"warning: {text}")
 
 
 def show(result: Reading, hint: str | None) -> None:

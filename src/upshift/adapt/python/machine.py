@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import dataclasses
+import functools
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -45,6 +46,11 @@ MAX_SIDE_STEPS = 20_000
 MAX_LATE_STEPS = 3_000
 """For either, once a run is past its allowance."""
 _MAX_REENTRY = 4
+
+
+@functools.lru_cache(1 << 14)
+def _trail_at(source: Source, line: int) -> Trail:
+    return Trail((source.cite(line),))
 
 
 class OutOfSteps(Exception):
@@ -105,7 +111,8 @@ class Machine:
 
     @property
     def here(self) -> Trail:
-        return Trail((self.cite,))
+        frame = self.frames[-1]
+        return _trail_at(frame.scope.source, frame.line)
 
     @property
     def in_loop(self) -> bool:

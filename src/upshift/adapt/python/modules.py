@@ -1,12 +1,13 @@
 """Which file an import names, and that file's syntax tree."""
 
 import ast
+import functools
 import posixpath
 import re
 import sys
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from upshift.adapt.repo import Repository, Source
 
@@ -25,6 +26,7 @@ class Modules:
         self._roots: dict[str, list[str]] = defaultdict(list)
         """For each name of a module or a package, the folders that hold one."""
         self._folders = {""}
+        self.at, self.search = functools.cache(self._at), functools.cache(self._search)
         for path in repo.files:
             while path.endswith(".py") or path not in self._folders:
                 if "." in posixpath.basename(path) and not path.endswith(".py"):
@@ -57,7 +59,7 @@ class Modules:
         self.repo.skipped[source.path] = problem
         return []
 
-    def at(self, base: str) -> str | None:
+    def _at(self, base: str) -> str | None:
         """The file of the module at this path, or the folder of a package that has none."""
         if file := next((f for f in (posixpath.join(base, "__init__.py"), f"{base}.py") if f in self.repo.names), None):
             return file
@@ -70,14 +72,14 @@ class Modules:
             return self.at("/".join(importer.split("/")[:-level] + parts))
         if parts[0] in sys.stdlib_module_names or self._libraries.get(parts[0]) == "":
             return None
-        found = self.search(importer, parts)
+        found = self.search(importer, *parts)
         if found and (sign := self._libraries.get(parts[0])):
             package = found.removesuffix("/__init__.py").removesuffix(".py").rsplit("/", len(parts) - 1)[0]
             if self.repo.has(f"{package}/{sign}") or not self._offers(found, name):
                 return None
         return found
 
-    def search(self, importer: str, parts: Sequence[str]) -> str | None:
+    def _search(self, importer: str, *parts: str) -> str | None:
         """The nearest module of this name above the importer, or else the only one that could be on its path."""
         roots = self._roots.get(parts[0], ())
         above = [posixpath.dirname(importer)]

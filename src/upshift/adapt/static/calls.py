@@ -21,6 +21,7 @@ from upshift.adapt.python.values import (
     Value,
     Wrapped,
     is_maybe,
+    new_seq,
     options,
     string,
     unknown,

@@ -18,7 +18,7 @@ from upshift.adapt.static.imports import Imports
 from upshift.adapt.static.watch import Watch, distinct
 from upshift.jsontext import Json
 
-MAX_TOTAL_STEPS = 600_000
+MAX_TOTAL_STEPS = 400_000
 """Past this, and `STEPS_PER_FILE` for each file that calls a model, only those files themselves are read."""
 STEPS_PER_FILE = 5_000
 

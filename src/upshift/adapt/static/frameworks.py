@@ -226,7 +226,7 @@ def _handoff(given: Value) -> Found:
 
 def _swarm(m: Machine, built: Ext, agent: Agent) -> None:
     """Its defaults are read from its source, where the repository holds that."""
-    source = m.modules.search(agent.site.file, ["swarm", "types"])
+    source = m.modules.search(agent.site.file, "swarm", "types")
     defaults = m.load(source).slots.get("Agent") if source else None
 
     def setting(name: str) -> Value | None:
