@@ -1,5 +1,6 @@
 """The replaying backend: what it answers, what it marks, and that a gap is never a regression."""
 
+import itertools
 from pathlib import Path
 
 import pytest
@@ -25,16 +26,17 @@ OTHERS = ("add_task", "list_tasks", "get_task", "close_task", "weather", "job_st
 TOOLS = [SEARCH, *map(tool, OTHERS), tool("TodoWrite")]
 
 
-def record(*conversations):
+def record(*conversations, on_new_model=()):
     """Each is a list of (tool, arguments, result). Gives a function that plays calls in a new episode of a case."""
     log = []
-    for number, steps in enumerate(conversations):
-        talk = Talk(log, tools=TOOLS).user(f"Task {number}")
+    tasks = [("old", *task) for task in enumerate(conversations)] + [("new", *task) for task in enumerate(on_new_model)]
+    for model, number, steps in tasks:
+        talk = Talk(log, model=model, tools=TOOLS).user(f"Task {number}")
         for name, arguments, result in steps:
             talk.gets(call(name, **arguments), result)
         talk.gets("Done.")
     save(log)
-    adapt_capture(Path("cap"), Path("agent"))
+    adapt_capture(Path("cap"), Path("agent"), "old")
     adapter = load_adapter(Path("agent"))
     create, cases = load_backend(adapter).create, list(adapter.cases.values())
 
@@ -154,6 +156,22 @@ def test_a_name_tells_whether_a_tool_changes_anything():
 OSLO = ("weather", {"city": "Oslo"}, {"t": 1})
 
 
+def test_a_capture_on_the_new_model_closes_the_gap_of_a_lookup_and_of_nothing_else():
+    wordy = ("weather", {"city": "Oslo", "country": "Norway"}, {"t": 2})
+    before, after = ("get_task", {"id": "T-1"}, {"open": True}), ("list_tasks", {}, {"tasks": []})
+    failed, change = ("weather", {"city": 7}, {"error": "No such city."}), ("close_task", {"id": "T-1"}, {"ok": True})
+    play = record([OSLO], [], on_new_model=[[wordy, failed, before, change, after]])
+    assert play(wordy, before) == [({"t": 2}, "exact"), ({"open": True}, "exact")]
+    assert play(failed) == play(change) == play(after) == play(wordy, case=1) == ["gap"]
+    names = [check.get("name") for check in read("agent/cases/cases.json")[0]["checks"]]
+    assert list(filter(None, names)) == ["weather"] and "2 lookups" in Path("agent/ADAPT_REPORT.md").read_text()
+
+
+def test_nothing_is_borrowed_from_a_conversation_that_saw_other_data():
+    status = ("job_status", {"id": 1}, {"done": True})
+    assert record([OSLO], on_new_model=[[("weather", {"city": "Oslo"}, {"t": 30}), status]])(status) == ["gap"]
+
+
 def upgrade(host, new_model):
     """Upgrade an agent of three cases. `new_model` is asked only how to begin the first."""
 
@@ -172,6 +190,12 @@ def test_a_gap_is_reported_as_one_and_is_no_regression(host):
     done, verdict, report = upgrade(host, lambda: call("weather", city="Oslo", country="Norway"))
     assert (done.code, verdict["verdict"], verdict["regressed"]) == (3, "INCONCLUSIVE", [])
     assert all("no result for weather" in text and "Norway" in text for text in (done.out, report))
+
+
+def test_a_gap_in_most_reps_is_no_proof_of_safety(host):
+    cities = itertools.cycle(["Oslo", "Bergen", "Bergen"])
+    _, verdict, _ = upgrade(host, lambda: call("weather", city=next(cities)))
+    assert (verdict["verdict"], verdict["regressed"]) == ("INCONCLUSIVE", [])
 
 
 def test_a_tolerant_match_passes_and_is_disclosed(host):

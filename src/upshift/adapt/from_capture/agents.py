@@ -66,6 +66,10 @@ class Agent:
     def prompt(self) -> str:
         return self.first.request.setup.system_prompt
 
+    def is_twin_of(self, other: "Agent") -> bool:
+        """Whether it is the same application on another model, or with other settings."""
+        return self is not other and self.tools == other.tools and stable(self.prompt) == stable(other.prompt)
+
     def row(self) -> list[str]:
         cells = self.model, self.endpoint, listing(self.tools, 3), self.prompt, listing(self.differs_in, 3)
         return [str(self.number), f"{self.conversations:,}", *(clip(cell, 48) for cell in cells)]

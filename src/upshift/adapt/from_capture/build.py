@@ -24,7 +24,7 @@ from upshift.errors import InputError
 from upshift.jsontext import Json, compact, dig
 from upshift.redact import REDACTED
 from upshift.setup import Setup
-from upshift.words import listing
+from upshift.words import listing, plural
 
 _PROMPT_FILE, _TOOLS_FILE = "system_prompt.txt", "tools.json"
 
@@ -42,6 +42,9 @@ def adapt_capture(capture: Path, out: Path, agent_hint: str | None = None, frame
     steps = [step for played in conversations for step in played]
     setup = _setup(conversations, suffix, notes)
     drafts = cases.draft_cases(scripts, terminal)
+    twins = [moves for other in agents if other.is_twin_of(agent) for moves in _read_scripts(other, Notes())[2]]
+    if borrowed := cases.borrow_lookups(drafts, twins, terminal):
+        notes.add(f"The replay also answers {plural(borrowed, 'lookup')} made on another model or with other settings.")
     table, private = cases.recorded_tools(drafts)
     scratchpads = {name: next(iter(results.values())) for name, results in table.items() if is_scratchpad(name)}
     written = cases.write_cases(drafts, table, setup, terminal)

@@ -6,7 +6,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -51,16 +51,19 @@ def _histories(calls: Sequence[Recorded]) -> dict[tuple[str, str], list[Json]]:
     return found
 
 
+def _asked(moves: Sequence[Move]) -> list[str]:
+    return ["\n\n".join(move.asked) for move in moves if move.asked]
+
+
+def _calls(moves: Sequence[Move], terminal: Collection[str]) -> list[Recorded]:
+    made = (pair for move in moves for pair in move.answered() if pair[0].name not in terminal)
+    return in_order(Recorded(call.name, call.arguments, _result(result)) for call, result in made)
+
+
 def draft_cases(scripts: Sequence[Sequence[Move]], terminal: Collection[str]) -> list[Draft]:
     by_question: dict[tuple[str, ...], dict[str, Draft]] = defaultdict(dict)
     for moves in scripts:
-        asked = ["\n\n".join(move.asked) for move in moves if move.asked]
-        calls = in_order(
-            Recorded(call.name, call.arguments, _result(result))
-            for move in moves
-            for call, result in move.answered()
-            if call.name not in terminal
-        )
+        asked, calls = _asked(moves), _calls(moves, terminal)
         drafts, results = by_question[tuple(asked)], _histories(calls)
         exact = canonical([[call.key, call.result] for call in calls])
         draft = drafts.get(exact) or next((one for one in islice(drafts.values(), 20) if _agrees(one, results)), None)
@@ -76,6 +79,30 @@ def draft_cases(scripts: Sequence[Sequence[Move]], terminal: Collection[str]) ->
 def _agrees(draft: Draft, results: dict[tuple[str, str], list[Json]]) -> bool:
     known = _histories([*draft.calls, *draft.other_calls])
     return all(known.get(key, history) == history for key, history in results.items())
+
+
+def borrow_lookups(drafts: Sequence[Draft], scripts: Sequence[Sequence[Move]], terminal: Collection[str]) -> int:
+    """Add what another model looked up when it was asked the same, and give the number of calls added.
+
+    Its changes and its failed calls stay gaps: no check would see that one was wrong, so a result would pass it.
+    """
+    by_question, borrowed = defaultdict(list), 0
+    for one in drafts:
+        by_question[tuple(one.user_messages)].append(one)
+    for moves in scripts:
+        calls = _calls(moves, terminal)
+        results = _histories(calls)
+        if draft := next((one for one in by_question[tuple(_asked(moves))][:20] if _agrees(one, results)), None):
+            known = {call.place for call in (*draft.calls, *draft.other_calls)}
+            lookups = [
+                replace(call, before=[place for place in call.before if place in known])
+                for call in calls
+                if call.place not in known and known.issuperset(call.after)
+                if not changes(call.name) and "error" not in call.result
+            ]
+            draft.other_calls += lookups
+            borrowed += len(lookups)
+    return borrowed
 
 
 def recorded_tools(drafts: Sequence[Draft]) -> tuple[Json, Json]:
