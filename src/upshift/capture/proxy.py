@@ -43,6 +43,9 @@ _SILENT = logging.Logger("upshift.proxy", logging.CRITICAL)
 class Hook:
     """What a proxy does with model calls. This one relays them and forgets them."""
 
+    relays_others = True
+    """Whether requests that are no model calls are passed on."""
+
     async def handle(self, call: Call) -> None:
         """Answer `call`: relay its request or a changed one, fetch and translate, try again, or refuse."""
         await call.relay(call.request)
@@ -169,6 +172,8 @@ class Proxy:
             request = ModelRequest(wire, path, dict(incoming.query), headers, body, label)
             await self._hook.handle(Call(request, data, client, self._link, self._hook.finished))
             return
+        if not self._hook.relays_others:
+            raise _Refused(400, "this request was not forwarded.")
         upstream = self.upstreams.route(provider_of(path, headers), keys_in(headers))
         status = await self._link.pass_through(client, upstream, incoming.method, path, headers, data)
         self._hook.passed(incoming.method, path, status, None)

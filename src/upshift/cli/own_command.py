@@ -5,6 +5,8 @@ import re
 import sys
 from collections.abc import Collection, Mapping
 
+from upshift.capture.guard import Listen
+from upshift.capture.upstream import choose_upstreams
 from upshift.differ.rule import Rule
 from upshift.errors import InputError
 from upshift.runner.command.launch import Command
@@ -45,6 +47,8 @@ def parse(
         raise InputError(f"{flag} does not go with your own command. {_INSTEAD[flag]}.")
     if model_env is not None and not re.fullmatch(r"[A-Za-z_]\w*", model_env, re.ASCII):
         raise InputError(f"--model-env {model_env}: give only the name of the variable, as in --model-env MODEL.")
+    if upstream is not None:
+        choose_upstreams(upstream, os.environ, Listen().url(0))  # Refuses one that is no URL.
     # The rest of ./.env may be meant for production, and tests that do not read that file must not get it.
     env = {k: v for k, v in os.environ.items() if k not in from_dotenv or k.startswith(_FOR_THE_PROVIDERS)}
     return Command(words, model_env, upstream, env)

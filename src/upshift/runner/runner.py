@@ -79,7 +79,7 @@ class Runner:
         self._working: set[Target] = set()
         self._said: set[str] = set()
         for target in self._providers:
-            if prices.simulated or not target.simulated:
+            if (prices.simulated or not target.simulated) and not source.renames_models:
                 self.budget.require_price(target.model)
         if options.flex and not any(provider.has_flex for provider in self._providers.values()):
             raise InputError("--flex is OpenAI's cheaper tier, and no model here is on that provider. Drop --flex.")

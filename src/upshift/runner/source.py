@@ -63,6 +63,8 @@ class Source(ABC):
     """Those to use when no flag names one."""
     endpoint: str | None = None
     """The endpoint that the user's own code was seen to call."""
+    renames_models: bool = False
+    """Whether a request may spell the model otherwise than the flag does. The source then demands its price."""
     base_url: str | None = None
     """The host of every model, where it is not the provider's usual one."""
 

@@ -23,12 +23,18 @@ def verdict_of(evidence: Evidence, *, own_patch: bool = False) -> Verdict:
         return Verdict.BASELINE_BROKEN
     if not unpatched.needs_repair:
         safe = Verdict.SAFE_WITH_PATCH if own_patch else Verdict.SAFE
-        return safe if unpatched.decision.safe else Verdict.INCONCLUSIVE
+        return safe if unpatched.decision.safe and not passed_nothing(unpatched) else Verdict.INCONCLUSIVE
     if final is None or evidence.shipped.needs_repair:
         return Verdict.STAY_PINNED
     if final.kept:
         return Verdict.SAFE_WITH_PATCH
     return Verdict.INCONCLUSIVE if final.position.decision.incomplete else Verdict.STAY_PINNED
+
+
+def passed_nothing(side: Side) -> bool:
+    """Against a baseline that hardly passes either, that is no regression. Nor does it show that anything works."""
+    tallies = [standing.candidate for standing in side.decision.cases.values()]
+    return bool(tallies) and all(tally.total and not tally.passed for tally in tallies)
 
 
 def reasons_for(verdict: Verdict, evidence: Evidence) -> Iterator[str]:
@@ -49,6 +55,8 @@ def reasons_for(verdict: Verdict, evidence: Evidence) -> Iterator[str]:
         yield from _harm(unpatched)
         yield from _what_repair_did(verdict, evidence)
     if verdict is Verdict.INCONCLUSIVE and not evidence.outage:
+        if passed_nothing(evidence.shipped):
+            yield "The candidate passed no episode, and the baseline too few to show whether that is the model's doing."
         yield from _unsettled(evidence.shipped)
         yield from missing_reps(evidence.shipped)
 

@@ -8,7 +8,7 @@ from upshift.episode import Ending
 from upshift.verdict.evidence import Evidence
 from upshift.verdict.limits import ENOUGH_RECORDED_REPS
 from upshift.verdict.result import Result, Step, Verdict
-from upshift.verdict.ruling import lost_reps
+from upshift.verdict.ruling import lost_reps, passed_nothing
 
 
 def next_steps(result: Result, evidence: Evidence) -> Iterator[Step]:
@@ -83,6 +83,8 @@ def _complete_the_evidence(evidence: Evidence) -> Iterator[Step]:
     lost = lost_reps(side)
     if not side.decision.cases:
         yield Step(text="Add cases, and use a new --tag.")
+    if passed_nothing(side) and not (side.decision.unsettled or evidence.outage):
+        yield Step(text="Make the cases pass on the baseline, however often they are run. Then use a new --tag.")
     if Ending.HARNESS_ERROR in lost:
         yield Step(
             text="Correct the error in the harness. Then use a new --tag, or --retry-errored if no file changed."

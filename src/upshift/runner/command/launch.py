@@ -68,7 +68,7 @@ class Launch:
     command: Command
     aim: Aim
     budget: Budget | None
-    """None lists pytest's tests, runs none, and forwards no model call."""
+    """With None, every request is refused, and pytest only lists its tests."""
     kind: Kind | None = None
     """None until a first run has shown it."""
     select: Collection[str] | None = None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from upshift.capture.frameworks import caveat
+from upshift.runner.command.observed import WHOLE
 from upshift.runner.command.project import Project
 from upshift.runner.command.roster import APART, Roster
 from upshift.runner.command.tree import EMPTY
@@ -45,13 +46,18 @@ def _of_the_tests(roster: Roster) -> Iterator[str]:
         yield f"{plural(len(tests), 'test')} {APART[why]}, and {protect} nothing{fail}: {listing(tests, 2)}."
     if roster.uncollected:
         yield f"pytest could not collect {listing(roster.uncollected, 3)}, so no test there was run."
-    if groups := [name for name, case in roster.cases.items() if len(case.tests) > 1]:
+    if groups := [name for name, case in roster.cases.items() if len(case.tests) > 1 and not case.inert]:
         yield f"Tests that rest on the same model calls count as one case: {listing(groups, 3)}."
+    for tests in (case.tests for case in roster.cases.values() if case.inert):
+        if tests == [WHOLE]:
+            yield "The command passes even when every request is refused, so it may check nothing that the model does."
+        else:
+            yield (
+                f"These pass even when every request is refused, so they probably protect nothing, and count as one "
+                f"case: {listing(tests, 2)}."
+            )
     if roster.kind == "junit":
-        yield (
-            "JUnit XML does not say which test made a request. So tests that call no model count as cases, every "
-            "transcript shows the whole run, and drift is measured on whole runs."
-        )
+        yield "JUnit XML does not say which test made a request, so transcripts and drift are those of whole runs."
     elif roster.kind == "exit":
         yield "The whole command is one case, judged by its exit code. For a case per test, write JUnit XML to {junit}."
 

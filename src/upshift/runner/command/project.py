@@ -56,7 +56,11 @@ class Project:
         return Aim(model, names, edits, self.roster.bystanders(model) if model != self.models[0] else ())
 
     async def run(
-        self, aim: Aim, budget: Budget, salvage: Callable[[Observed], None], select: Collection[str] | None = None
+        self,
+        aim: Aim,
+        budget: Budget | None,
+        salvage: Callable[[Observed], None],
+        select: Collection[str] | None = None,
     ) -> Observed:
         seconds = max((side.seconds for side in self.roster.sides), default=0)
         timeout_s = max(PATIENCE_S, SLOWER_AT_MOST * seconds) if seconds else None

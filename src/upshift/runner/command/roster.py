@@ -40,6 +40,8 @@ class Case(BaseModel):
     """It depends on other tests, so it is only ever run with all of them."""
     provokes: bool = False
     """On the baseline it passes although a request is refused, so a refusal alone does not fail it."""
+    inert: bool = False
+    """It passes even when every request is refused."""
     can_pass: bool = False
     """It has been seen to."""
     breaks_early: bool = False
@@ -160,6 +162,13 @@ class Roster(BaseModel):
         skipped = [name for name, result in seen.results.uncollected.items() if result.outcome == "skipped"]
         self.apart |= dict.fromkeys(skipped, "skipped")
         self.uncollected = [name for name in seen.results.uncollected if name not in skipped]
+
+    def merge_inert(self, refused: Observed) -> None:
+        """Such tests most likely call no model. One may also swallow errors and forbid something, so they stay a case."""
+        names = [name for name, case in self.cases.items() if case.can_pass and refused.passed(case.tests)]
+        if inert := [self.cases.pop(name) for name in names]:
+            tests = [test for case in inert for test in case.tests]
+            self.add([inert[0].model_copy(update={"tests": tests, "inert": True})])
 
     def add_dependent(self, alone: Observed, tests: Sequence[str]) -> None:
         """`tests` called no model. Those that do, or fail, without the others use what those got from the model."""

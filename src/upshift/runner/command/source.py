@@ -45,6 +45,7 @@ class CommandSource(Source):
         self._rehearsing = asyncio.Lock()
         self.suite = project.suite()
         self.endpoint = project.roster.endpoint
+        self.renames_models = project.command.picks_model
         self.base_url = project.command.upstream
 
     def provider_of(self, model: str) -> str | None:

@@ -11,6 +11,7 @@ from upshift.jsontext import dig
 from upshift.recorder.run import Run
 from upshift.recorder.stopped import mark_cost_stop
 from upshift.recorder.store import first_run_ids
+from upshift.runner.budget import Budget
 from upshift.runner.command import stops
 from upshift.runner.command.launch import Command, Launch
 from upshift.runner.command.observed import WHOLE, Observed
@@ -142,12 +143,12 @@ class Survey:
     async def _first_run(self, model: str, runner: Runner) -> Observed:
         project, roster = self._project, self._project.roster
         self.watcher.stage(f"First run on {model}")
-        seen = await self._run(model, runner)
+        seen = await self._run(model, runner.budget)
         if roster.kind is None and seen.kind == "pytest" and not (self.command.is_pytest or seen.tests_call_the_model):
             # That pytest is not what tests the application. It may be one of the agent's tools.
             roster.kind = "exit"
             if any(sent.tested for sent in seen.sent):
-                seen = await self._run(model, runner)
+                seen = await self._run(model, runner.budget)
         roster.kind = roster.kind or seen.kind
         stops.require_calls(seen, project, model)
         if not roster.sides:
@@ -159,10 +160,8 @@ class Survey:
         self.watcher.note(f"first run on {model}: {tally}; {calls} to it in {roster.sides[-1].seconds:,.0f} s")
         return seen
 
-    async def _run(self, model: str, runner: Runner, select: Sequence[str] | None = None) -> Observed:
-        self._paid.append(
-            seen := await self._project.run(self._project.aim(model), runner.budget, self._paid.append, select)
-        )
+    async def _run(self, model: str, budget: Budget | None, select: Sequence[str] | None = None) -> Observed:
+        self._paid.append(seen := await self._project.run(self._project.aim(model), budget, self._paid.append, select))
         self._project.require_unedited(first_run=True)
         return seen
 
@@ -170,9 +169,12 @@ class Survey:
         roster = self._project.roster
         roster.sort_tests(seen, self._project.aim(self.models[0]))
         apart = roster.apart_by_reason()
-        if quiet := [*apart.get("no_model", ()), *apart.get("other_model", ())]:
+        if roster.kind != "pytest":
+            self.watcher.stage("Running the command with every request refused, to see what depends on the model")
+            roster.merge_inert(await self._run(self.models[0], None))
+        elif quiet := [*apart.get("no_model", ()), *apart.get("other_model", ())]:
             self.watcher.stage("Running the other tests alone, to see whether they depend on the model")
-            roster.add_dependent(await self._run(self.models[0], runner, quiet), quiet)
+            roster.add_dependent(await self._run(self.models[0], runner.budget, quiet), quiet)
 
     def _describe(self, first: Sequence[Observed]) -> None:
         roster, sent = self._project.roster, [sent for seen in first for sent in seen.sent]

@@ -100,6 +100,7 @@ class Tap(Hook):
     def __init__(self, aim: Aim, budget: Budget | None, mark: Callable[[], int]) -> None:
         """Without a budget, nothing is forwarded. `mark` tells how far the tests have got."""
         self._aim, self._budget, self._mark = aim, budget, mark
+        self.relays_others = budget is not None
         self._translator = translate.Translator()
         self._failed_in_a_row = 0
         self.sent: list[Sent] = []
