@@ -46,8 +46,8 @@ def ranked(agents: Sequence[Agent]) -> list[Agent]:
 def likeliest(agents: Sequence[Agent], installed: dict[str, str]) -> list[Agent]:
     """The agents that a user who names none may mean. More than one is a question for the user."""
     tests = (
+        lambda agent: agent.offers_tools,
         lambda agent: not agent.unreadable,
-        lambda agent: agent.tools,
         lambda agent: agent.by_default,
         lambda agent: agent.prompt.value is not None,
         lambda agent: commands_of(agent, installed),

@@ -115,7 +115,12 @@ class Agent:
     def unreadable(self) -> bool:
         """Whether neither the prompt nor any tool is known, so that an adapter would say nothing of the agent."""
         worded = self.prompt.value and len(MARKER.sub("", self.prompt.value).split()) > 2 * len(self.prompt.gaps)
-        return not self.tool_names and not worded
+        return not self.tool_names and not worded and bool(self.prompt.gaps or self.tools)
+
+    @property
+    def offers_tools(self) -> bool:
+        """Whether the call is seen to send tools, known or not. A hole for whatever `**` may bring does not count."""
+        return any(tool is not self.params.get("(others)") for tool in self.tools)
 
     @property
     def files(self) -> list[str]:

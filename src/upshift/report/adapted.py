@@ -37,12 +37,20 @@ def show(result: Reading, hint: str | None) -> None:
         screen.line(result.refusal, "bold")
         if result.meant:
             screen.line(f"Model calls: {listing(dict.fromkeys(str(one.site) for one in result.meant), 3)}", indent=2)
+        if others := [one for one in result.agents if not one.unreadable]:
+            screen.line("These other calls can be read, and --agent-hint N chooses one:", indent=2)
+            _table(screen, result, others, _MOST_OTHERS)
     if asked := result.consulted:
         spent = f"{asked.model}: {plural(asked.calls, 'call')}, {dollars(asked.cost_usd)}, recorded in {asked.run}."
         screen.line(f"{spent} {plural(len(asked.rejected), 'claim')} failed the check against the source.", indent=2)
     unread = [f"{plural(len(result.skipped), 'file')} could not be read: {listing(sorted(result.skipped), 3)}."]
-    for note in result.notes + unread * bool(result.skipped and not result.agent):
+    if notes := result.notes + unread * bool(result.skipped and not result.agent):
+        screen.heading("Notes")
+    for note in notes:
         screen.line(note, indent=2, bullet="- ")
+    if result.agent and (others := [other for other in result.agents if other is not result.agent]):
+        screen.heading("Other agents, which --agent-hint N chooses")
+        _table(screen, result, others, _MOST_OTHERS)
     if not undecided:
         screen.heading("Next")
         screen.line(f"Read {result.out / REPORT_FILE}.", indent=2)
@@ -88,6 +96,3 @@ def _show_adapter(screen: Screen, result: Reading, agent: Agent) -> None:
         for name, found in missing[:_MOST_HOLES]:
             why = without_keys(clip("; ".join(found.gaps), 200))
             screen.line(f"{name}: {why}" + f" ({lines_of(found, 1)})" * (found.value is None), indent=2, bullet="- ")
-    if others := [other for other in result.agents if other is not agent]:
-        screen.heading("Other agents, which --agent-hint N chooses")
-        _table(screen, result, others, _MOST_OTHERS)

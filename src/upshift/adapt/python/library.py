@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import operator
+import re
 from typing import TYPE_CHECKING
 
 from upshift.adapt.python import data, objects, operators, paths, schemas, strings
@@ -18,6 +20,7 @@ from upshift.adapt.python.values import (
     Scope,
     Seq,
     Text,
+    Trail,
     Unknown,
     Value,
     Wrapped,
@@ -102,6 +105,10 @@ def call(m: "Machine", callee: Ext, args: Args) -> Value | None:
             return or_default(
                 m.gap("a command-line option"), objects.default_of(m, args.get(0, "default") or Const(...))
             )
+        case ("openai" | "anthropic", "types", *_, name) if re.fullmatch(r"\w+Param\d?|FunctionDefinition", name):
+            return as_map(args, m.here)
+        case ("inspect", "getmembers"):
+            return paths.listing(m)
         case ("argparse", *_) if callee.owner:
             return _arguments(m, callee, args)
     return None
@@ -139,6 +146,11 @@ def _builtin(m: "Machine", name: str, args: Args) -> Value | None:
             return assuming(Const(len(elements(first)), trail=m.here), *first.trail.assumed)
         case "enumerate" | "zip" | "reversed" | "sorted" | "any" | "all" | "map":
             return _over_items(m, name, args)
+        case "min" | "max" if second and all(
+            type(getattr(one, "value", 0j)) in (int, float) for one in args.positional
+        ):
+            chosen = (min if name == "min" else max)(args.positional, key=operator.attrgetter("value"))
+            return resting_on(chosen, Trail(built=True).plus(*(one.trail for one in args.positional)))
         case "open":
             return Wrapped("file", first)
         case "isinstance" if second:

@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import posixpath
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from upshift.adapt.findings import Cite
@@ -89,6 +89,8 @@ class Machine:
         self._leads, self._watch = leads, watch
         self.frames: list[Frame] = []
         self.loaded: dict[str, Scope] = {}
+        self.as_of: dict[ast.AST, dict[Hashable, Value]] = {}
+        """For each function of a notebook, the notebook's names at the end of its cell."""
         self.written = Map()
         """The files that the program writes, by path."""
         self.defined: dict[ast.AST, Func] = {}
@@ -166,9 +168,16 @@ class Machine:
     def _run_module(self, scope: Scope, steps: int) -> None:
         """A statement that takes too long is given up, and what it may have changed becomes a hole."""
         give_up = self.steps + (2 * MAX_STEPS if self.steps < self.allowance else MAX_SIDE_STEPS)
-        body = [node for cell in self.modules.cells(scope.source) for node in cell]
-        scope.slots["__doc__"] = objects.docstring(body, scope)
-        for node in body:
+        cells = self.modules.cells(scope.source)
+        scope.slots["__doc__"] = objects.docstring(cells[0], scope)
+        for cell in cells:
+            known = len(self.defined)
+            self._run_cell(scope, cell, steps, give_up)
+            if scope.source.cells and len(self.defined) > known:
+                self.as_of |= dict.fromkeys(list(self.defined)[known:], dict(scope.slots))
+
+    def _run_cell(self, scope: Scope, cell: list[ast.stmt], steps: int, give_up: int) -> None:
+        for node in cell:
             with self.inside(scope, min(steps, give_up - self.steps)) as frame:
                 try:
                     statements.run(self, [node])
@@ -250,7 +259,7 @@ class Machine:
             return self.gap(f"{func.name}()")
         if len(running) < _MAX_REENTRY and len(self.frames) < MAX_DEPTH and func.node not in self._too_long:
             self.entered.add(func.node)
-            leads = self._leads(func.scope.source.path)
+            leads = self._may_ask(func, args)
             scope = Scope(func.scope.source, func.scope)
             with self.inside(scope, MAX_STEPS if leads else MAX_SIDE_STEPS, func) as frame:
                 try:
@@ -263,6 +272,12 @@ class Machine:
         for value in (*args.positional, *args.named.values()):
             blur(self.heap, value, gap)
         return gap
+
+    def _may_ask(self, func: Func, args: Args) -> bool:
+        """Whether a function's file leads to a model call, or that of an object that it is handed."""
+        held = func.bound.slots.values() if isinstance(func.bound, Obj) else ()
+        given = (one.cls for one in (*held, *args.positional, *args.named.values()) if isinstance(one, Obj))
+        return any(self._leads(one.scope.source.path) for one in (func, *given) if one)
 
     def _run_function(self, func: Func, args: Args, frame: Frame) -> Value:
         frame.line = func.node.lineno

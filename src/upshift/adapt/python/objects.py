@@ -226,7 +226,8 @@ def _built_in(m: "Machine", holder: Obj | Class, cls: Class, name: str) -> Value
         return known.get(name) or docstring(cls.node.body, cls.scope)
     if isinstance(holder, Obj) and holder.mapping and hasattr(dict, name):
         return Wrapped("method", holder.mapping, name)
-    if name in _MODEL_METHODS or (name == "__init__" and cls.extends("BaseModel", "BaseSettings")):
+    has_fields = cls.extends("BaseModel", "BaseSettings") or any(known.node.decorator_list for known in cls.lineage)
+    if name in _MODEL_METHODS or (name == "__init__" and has_fields):
         return Wrapped("method", holder, name)
     base = next((base for base in cls.foreign if base.path[0] not in ("abc", "typing", "builtins")), None)
     return Ext(base.path, trail=m.here) if base and name == "__init__" else None

@@ -70,6 +70,10 @@ def read(m: Machine, call: Ext) -> list[Agent]:
     return [_agent(m, call, kind, endpoint, variant) for variant in _variants(body)]
 
 
+def is_sdk_method(dotted: str) -> bool:
+    return bool(_METHODS.search(f".{dotted}"))
+
+
 def _http_body(args: Args) -> tuple[str | None, Map] | None:
     body = args.get(None, "json", "data", "content") or args.get(1)
     body = body.inner if isinstance(body, Wrapped) and body.kind == "json" else body
@@ -198,6 +202,10 @@ def converse(agent: Agent, history: Value, *, may_hold_prompt: bool) -> None:
     for position, item in enumerate(items):
         roles = {message(one)[0] for one in options(present(item))}
         role, content = message(present(item))
+        if roles <= {"system", "developer"} and prompts and is_maybe(item):
+            where = "".join(f" at {cite}" for cite in item.trail.cites[:1])
+            prompts[0] = prompts[0].noting(f"without the system message that is added under a condition{where}")
+            continue
         if roles <= {"system", "developer"}:
             found = plain.text(content).noting(*plain.condition_on(item), *(f"if {n}" for n in history.trail.assumed))
             prompts.append(found if found.cites else replace(found, cites=item.trail.cites))

@@ -15,6 +15,7 @@ from upshift.adapt.python.values import Args, Class, Const, Ext, Func, Obj, Unkn
 from upshift.adapt.repo import Repository
 from upshift.adapt.static.frameworks import LIBRARIES
 from upshift.adapt.static.imports import Imports
+from upshift.adapt.static.unreached import unreached
 from upshift.adapt.static.watch import Watch, distinct
 from upshift.jsontext import Json
 
@@ -61,6 +62,12 @@ class Explorer:
                 machine, agents = self._run(path)
                 loaded |= machine.loaded.keys()
                 found += agents
+        seen = {agent.site for agent in found}
+        found += [
+            agent
+            for path in sorted(filter(repo.in_focus, self._callers))
+            for agent in unreached(self.modules, path, seen)
+        ]
         found = [agent for agent in distinct(found) if any(map(repo.in_focus, agent.files))]
         return [agent for agent in found if repo.in_focus(agent.site.file)] * bool(repo.focus) or found
 
@@ -127,6 +134,9 @@ class Explorer:
             for named in _arguments(func):
                 with m.inside(func.scope) as frame:
                     frame.line = func.node.lineno
+                    if (home := m.loaded.get(func.scope.source.path)) and home.source.cells:
+                        for name, value in m.as_of.get(func.node, {}).items():
+                            m.heap.write(home, name, value)
                     with contextlib.suppress(OutOfSteps, RecursionError):
                         instance = m.call(owner, Args(more=_NOBODY)) if isinstance(owner, Class) else owner
                         callee = objects.attribute(m, instance, func.name) if instance else func

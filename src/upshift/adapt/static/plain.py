@@ -73,10 +73,14 @@ def found(value: Value) -> Found:
     return Found(data, trail.cites, notes_of(trail), tuple(dict.fromkeys(reader.gaps)))
 
 
+def _in_block(block: Value) -> Value:
+    return block.slots.get("text", block) if isinstance(block, Map) else block
+
+
 def text(value: Value) -> Found:
     """Text, or a list of text blocks."""
     if isinstance(value, Seq) and value.items:
-        blocks = [item.slots.get("text", item) if isinstance(item, Map) else item for item in value.items]
+        blocks = [either([_in_block(one) for one in options(item)], trail=item.trail) for item in value.items]
         texts = [one if isinstance(one, Text) or string(one) is not None else unknown(one) for one in blocks]
         value = concat([part for one in texts for part in ("\n\n", one)][1:], Trail(assumed=value.trail.assumed))
     result = found(value)

@@ -12,7 +12,7 @@ from upshift.adapt.python.values import Args, Func, Map, Value
 from upshift.adapt.repo import is_test
 from upshift.adapt.static import tools
 
-_SCHEMA = re.compile(r"""["'](parameters|input_schema)["']\s*:""")
+_SCHEMA = re.compile(r"""["'](parameters|input_schema)["']\s*:|\b(parameters|input_schema)(: .*)? = \{""")
 _MOST_FILES = 100
 
 
@@ -23,6 +23,7 @@ def add_plugins(modules: Modules, agent: Agent) -> None:
     repo, package = modules.repo, agent.site.file.rpartition("/")[0]
     while package and f"{package.rpartition('/')[0]}/__init__.py" in repo.names:
         package = package.rpartition("/")[0]
+    package += "/" * bool(package)
     paths = (path for path in repo.files if path.startswith(package) and path.endswith(".py") and not is_test(path))
     defining = [path for path in paths if (source := repo.read(path)) and _SCHEMA.search(source.text)]
     for path in defining[:_MOST_FILES]:
@@ -39,6 +40,9 @@ def _written_in(modules: Modules, path: str) -> list[Found]:
         for func in list(m.defined.values()):
             if func.scope.source is scope.source and _SCHEMA.search(ast.unparse(func.node)):
                 values.append(m.call(_callable(m, func), Args(more=m.gap("an argument"))))
+        for cls in (cls for cls in m.classes if cls.scope.source is scope.source and "name" in cls.slots):
+            keys = cls.slots.keys() & {"name", "description", "parameters", "input_schema"}
+            values.append(Map(slots={key: held for key, held in cls.slots.items() if key in keys}, trail=cls.trail))
         for value in values:
             if isinstance(value, Map) and {"function", "parameters", "input_schema"} & value.slots.keys():
                 found.append(tools.written(m, value, ""))

@@ -14,7 +14,7 @@ from upshift.adapt.python import objects, schemas
 from upshift.adapt.python.containers import NONE, elements, present
 from upshift.adapt.python.machine import Machine
 from upshift.adapt.python.paths import LISTING
-from upshift.adapt.python.values import Args, Class, Const, Ext, Func, Obj, Rest, Seq, Value, string, truth
+from upshift.adapt.python.values import Args, Class, Const, Ext, Func, Obj, Rest, Seq, Unknown, Value, string, truth
 from upshift.adapt.static import plain
 from upshift.jsontext import Json
 from upshift.wire import WIRES
@@ -80,6 +80,8 @@ def written(m: Machine, value: Value, endpoint: str) -> Found:
         return made(m, value.args.get(0, "model") or NONE, style, value.args)
     if isinstance(value, (Func, Ext)):
         return made(m, value, ANTHROPIC) if endpoint == "messages" else plain.missing(value)
+    if isinstance(name := getattr(value, "slots", {}).get("name"), Unknown) and LISTING in name.path:
+        return hole(FROM_A_FOLDER, *name.trail.cites)
     result = plain.found(value)
     if not isinstance(tool := result.value, dict):
         return plain.missing(value)

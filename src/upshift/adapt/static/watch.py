@@ -27,7 +27,8 @@ class Origin(NamedTuple):
         callers = tuple(dict.fromkeys(frame.scope.source.cite(frame.line) for frame in m.frames[:-1]))
         funcs = [frame.func for frame in m.frames if frame.func]
         names = (name for func in funcs for name in (getattr(func.bound, "cls", None), func) if name)
-        return cls(callers, tuple(dict.fromkeys(getattr(one.node, "name", "") for one in names)), not m.off_default)
+        ordinary = not m.off_default and not any(func.name.startswith("test_") for func in funcs)
+        return cls(callers, tuple(dict.fromkeys(getattr(one.node, "name", "") for one in names)), ordinary)
 
     def stamp(self, agent: Agent) -> Agent:
         agent.callers, agent.by_default = self.callers, self.by_default

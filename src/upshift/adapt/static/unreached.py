@@ -1,0 +1,32 @@
+"""The SDK calls that the evaluator never came to. Left out, they would let a lesser agent pass for the only one."""
+
+import ast
+import contextlib
+import re
+from collections.abc import Iterator, Set
+
+from upshift.adapt.findings import Agent, Cite
+from upshift.adapt.python.machine import MAX_LATE_STEPS, Machine, OutOfSteps
+from upshift.adapt.python.modules import Modules
+from upshift.adapt.python.values import Scope
+from upshift.adapt.static.calls import is_sdk_method
+from upshift.adapt.static.watch import Watch
+
+_CALL = re.compile(r"\.(?:completions|responses|messages)\.(?:create|parse|stream)\(")
+
+
+def unreached(modules: Modules, path: str, seen: Set[Cite]) -> Iterator[Agent]:
+    """Each is read by itself, so every name in it is a hole."""
+    source = modules.repo.source(path)
+    if not source or all(source.cite(source.line_at(hit.start())) in seen for hit in _CALL.finditer(source.text)):
+        return
+    for node in (node for cell in modules.cells(source) for statement in cell for node in ast.walk(statement)):
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and source.cite(node.lineno) not in seen:
+            watch = Watch()
+            with contextlib.suppress(OutOfSteps, RecursionError):
+                if is_sdk_method(ast.unparse(node.func)):
+                    m = Machine(modules, lambda _: False, watch.see)
+                    m.off_default = 1
+                    with m.inside(Scope(source), MAX_LATE_STEPS):
+                        m.evaluate(node)
+                    yield from watch.take(m)
