@@ -4,7 +4,7 @@
 
 Two runs of 5 reps a case are written to a temporary folder. Their episodes are the demo agent's on two simulated
 models or, with --logs, logged conversations with each request and reply as a run would hold them. Cases repeat under
-new ids until there are enough. The timings are CPU time, interleaved, and the median of five rounds.
+new ids until there are enough. The timings are CPU time, interleaved, and the median of three rounds.
 """
 
 import argparse
@@ -28,7 +28,7 @@ from upshift.setup import Setup
 from upshift.wire import Reply
 
 REPS = 5
-ROUNDS = 5
+ROUNDS = 3
 Cases = dict[str, list[Episode]]
 
 
@@ -89,18 +89,22 @@ def main() -> None:
 
 
 def measure(runs: list[Run]) -> None:
-    reading, drifting = [], []
-    for _ in range(ROUNDS):
+    jobs = {
+        "drift, with its own reading": lambda: between_runs(*runs, REPS),
+        "reading the records": lambda: sum(1 for run in runs for _ in run.episodes()),
+        "reading without raw bodies, as drift does": lambda: sum(1 for r in runs for _ in r.episodes(bodies=False)),
+    }
+    times: dict[str, list[float]] = {name: [] for name in jobs}
+    for _, (name, job) in itertools.product(range(ROUNDS), jobs.items()):
         start = time.process_time()
-        episodes = sum(1 for run in runs for _ in run.episodes())
-        middle = time.process_time()
-        drift = between_runs(*runs, REPS)
-        reading.append(middle - start)
-        drifting.append(time.process_time() - middle)
-    ratios = sorted(drift / read for drift, read in zip(drifting, reading, strict=True))
-    print(f"reading {episodes:,} records: {statistics.median(reading):.2f} s")
-    print(f"drift, with its own reading: {statistics.median(drifting):.2f} s, {len(drift.findings)} findings")
-    print(f"ratio: {statistics.median(ratios):.2f} (from {ratios[0]:.2f} to {ratios[-1]:.2f})")
+        job()
+        times[name].append(time.process_time() - start)
+    (name, drifting), *others = times.items()
+    print(f"{name}: {statistics.median(drifting):.1f} s")
+    for name, reading in others:
+        ratios = sorted(drift / read for drift, read in zip(drifting, reading, strict=True))
+        spread = f"{statistics.median(ratios):.2f} times that ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+        print(f"{name}: {statistics.median(reading):.1f} s; drift takes {spread}")
 
 
 if __name__ == "__main__":

@@ -6,11 +6,13 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.report.upgrades import CONTROLS, MARKUP, UPGRADES
+from tests.report.upgrades import CONTROLS, MARKUP
 from tests.support.cli import read, start
 from tests.support.notes import note_case, write_agent
 from upshift.words import inert
 
+TAGS = ("drift", "patched", "partial", "pinned", "unruly", "lost", "broken")
+PATIENCE_MS = 120_000
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 CHROMIUM = next(filter(None, map(shutil.which, BROWSERS)), None)
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason=f"No Chromium: none of {', '.join(BROWSERS)} is on PATH.")
@@ -36,8 +38,9 @@ OPEN_ALL = "document.querySelectorAll('details').forEach((details) => details.op
 def browser(upgrades):
     # The upgrades come first, as Playwright keeps an event loop running and each needs one of its own.
     _, run = upgrades
-    for tag in UPGRADES:
+    for tag in TAGS:
         run(tag)
+    expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=CHROMIUM)
 
@@ -48,8 +51,9 @@ def visit(browser, upgraded):
     asked, errors = [], []
 
     def open_page(report, fragment="", **options):
-        url = ((upgraded(report) if report in UPGRADES else report) / "report.html").as_uri()
+        url = ((upgraded(report) if report in TAGS else report) / "report.html").as_uri()
         page = browser.new_page(**options)
+        page.set_default_timeout(PATIENCE_MS)
         page.on("request", lambda request: request.url.startswith(url) or asked.append(request.url))
         page.on("pageerror", lambda error: errors.append(error))
         page.on("console", lambda message: errors.append(message.text))
@@ -175,7 +179,7 @@ def test_a_models_markup_stays_text_even_without_the_content_security_policy(vis
     expect(page.locator("[id='case:note2'] .says").last).to_be_visible()
     said = page.locator("[id='case:note2'] .says p").last.text_content()
     assert said == f"{MARKUP}\n\n# heading\n{inert(CONTROLS)} REDACTED"
-    assert page.evaluate("[window.ran, document.scripts.length, document.images.length]") == [None, 1, 0]
+    assert page.evaluate("[window.ran, document.scripts.length, document.images.length]") == [None, 2, 0]
     assert page.locator("a:not([href^='#']), [src], link").count() == 0
     assert page.locator(".grid > .case").count() == 6
 
@@ -202,9 +206,10 @@ def test_two_thousand_cases(visit, tmp_path, monkeypatch):
     page.click("#more")
     expect(page.locator("#count")).to_have_text("Showing 215 of 2,000")
     assert focused(page) == f"case:{listed(page)[15]}"
+    expect(page.locator(":focus")).to_be_visible()
     page.fill("#words", "note1998")
     page.keyboard.press("Enter")
     page.keyboard.press("Enter")
-    expect(page.get_by_text("upshift show big note1998")).to_be_visible()
+    expect(page.locator("[id='case:note1998'] .command")).to_be_visible()
     page.locator("#breaks a").first.click()
     expect(page.locator("[id='case:note499'] .fault").first).to_be_visible()

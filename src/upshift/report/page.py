@@ -31,6 +31,9 @@ MOST_STEPS = 40
 MOST_ITEMS = 50
 MOST_PATCH_CHARACTERS = 100_000
 
+PRELUDE = 'document.documentElement.className = "loading";'
+"""Until the last script has run, the browser is spared laying out rows that it would then hide."""
+
 SCOPES: dict[Scope, str] = {
     "native_application": "The application's own code ran.",
     "adapted_agent": "upshift ran the agent's prompt and tools in its own loop. The application's code did not run.",
@@ -77,9 +80,10 @@ def render_page(result: Result, patch: str, shelf: Shelf, runs: Sequence[Run]) -
         patch=patch[:MOST_PATCH_CHARACTERS],
         patch_is_cut=len(patch) > MOST_PATCH_CHARACTERS,
         spending=list(_spending(result, runs)),
-        policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
+        policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(PRELUDE)} {_hash(script)}; "
         "base-uri 'none'; form-action 'none'",
         style=Markup(style),
+        prelude=Markup(PRELUDE),
         script=Markup(script),
     )
 

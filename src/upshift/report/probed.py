@@ -17,6 +17,7 @@ def _diagnoses(found: ProbeResult) -> list[str]:
 def probe_sheet(found: ProbeResult) -> Json:
     chain = found.sounding.chain
     return {
+        "format": 1,
         "accepted": chain is not None,
         "verified": False,
         "candidate_model": found.target.model,

@@ -9,6 +9,7 @@ from upshift.words import listing, origin, plural
 def proof_sheet(proof: Proof) -> Json:
     manifest = proof.run.manifest
     return {
+        "format": 1,
         "match": True,
         "run_id": proof.run.id,
         "candidate_model": manifest.target.model,

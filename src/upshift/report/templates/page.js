@@ -88,4 +88,5 @@ window.addEventListener("hashchange", () => follow(location.hash));
 
 byId("filter").hidden = byId("paging").hidden = false;
 refresh();
+document.documentElement.className = "";
 follow(location.hash);
