@@ -153,11 +153,12 @@ def test_a_host_that_is_down_gives_no_verdict(host):
     assert (done.code, "No reply came from old" in done.err) == (3, True)
 
 
-@pytest.mark.parametrize("ceiling", [0.25, 0.75])
+@pytest.mark.parametrize("ceiling", [0.15, 0.75])
 def test_the_ceiling_stops_and_the_same_command_resumes(host, ceiling):
     flags = f"--n 3 --max-n 3 {PRICES}"
     assert upgrade("new", script(), f"{flags} --max-cost-usd {ceiling}").code == 3
-    assert read("runs/t/COST_STOPPED.json")["cost_usd"] == pytest.approx(len(host.seen) / 10) == ceiling - 0.05
+    assert read("runs/t/COST_STOPPED.json")["cost_usd"] == pytest.approx(len(host.seen) / 10)
+    assert len(host.seen) == int(ceiling * 10)
     assert upgrade("new", script(), flags).code == 0
     assert verdict()["cost_usd"] == pytest.approx(len(host.seen) / 10)
 

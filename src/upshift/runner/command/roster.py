@@ -164,7 +164,7 @@ class Roster(BaseModel):
         self.uncollected = [name for name in seen.results.uncollected if name not in skipped]
 
     def merge_inert(self, refused: Observed) -> None:
-        """Such tests most likely call no model. One may also swallow errors and forbid something, so they stay a case."""
+        """Such tests most likely call no model. One may swallow errors and forbid something, so they stay a case."""
         names = [name for name, case in self.cases.items() if case.can_pass and refused.passed(case.tests)]
         if inert := [self.cases.pop(name) for name in names]:
             tests = [test for case in inert for test in case.tests]
