@@ -27,6 +27,7 @@ from upshift.adapt.python.values import (
     assuming,
     new_seq,
     options,
+    resting_on,
     settled,
     string,
     truth,

@@ -174,7 +174,8 @@ class Machine:
             known = len(self.defined)
             self._run_cell(scope, cell, steps, give_up)
             if scope.source.cells and len(self.defined) > known:
-                self.as_of |= dict.fromkeys(list(self.defined)[known:], dict(scope.slots))
+                names = dict(scope.slots)
+                self.as_of.update((node, names) for node in list(self.defined)[known:])
 
     def _run_cell(self, scope: Scope, cell: list[ast.stmt], steps: int, give_up: int) -> None:
         for node in cell:

@@ -59,6 +59,8 @@ def _statement(m: "Machine", node: ast.stmt) -> bool:
             return m.leave(frame.exits[0], m.evaluate(node.value) if node.value else NONE)
         case ast.Break() | ast.Continue():
             return m.leave(frame.exits[-1], Const(isinstance(node, ast.Break)))
+        case ast.Assert():
+            m.evaluate(node.test)
         case ast.Raise():
             return False
         case ast.If():

@@ -20,6 +20,7 @@ from upshift.adapt.python.values import (
     Text,
     Value,
     Wrapped,
+    assuming,
     is_maybe,
     new_seq,
     options,
@@ -106,12 +107,14 @@ def _variants(body: Map) -> Iterator[Map]:
     if split is None:
         yield body
         return
+    where = "".join(f" at {cite}" for cite in split.trail.cites[:1])
+    note = f"the condition{where} chooses this one of {len(split.options)}"
     for index in range(len(split.options)):
         slots = dict(body.slots)
         for key, value in body.slots.items():
             live = plain.if_set(value)
             if isinstance(live, Choice) and (live.options == split.options or (live.fork or -1) == split.fork):
-                slots[key] = live.options[index] if len(live.options) == len(split.options) else value
+                slots[key] = assuming(live.options[index], note) if len(live.options) == len(split.options) else value
         yield Map(slots=slots)
 
 

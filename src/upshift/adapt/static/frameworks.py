@@ -253,13 +253,29 @@ def _pydantic_ai(m: Machine, built: Ext, agent: Agent) -> None:
     agent.tools = tools.listed(m, _setting(built, "tools"), lambda tool: tools.made(m, tool, _PYDANTIC_AI))
     agent.tools += [tools.made(m, func, _PYDANTIC_AI) for kind, _, func in decorated if kind in ("tool", "tool_plain")]
     _unread(agent, built, "toolsets", "mcp_servers", "builtin_tools", "capabilities")
-    if getattr(_setting(built, "output_type", "result_type"), "name", "") != "str":
+    output = _setting(built, "output_type", "result_type")
+    if isinstance(output, Class) and output.extends("BaseModel"):
+        _output_tool(m, agent, output)
+    elif getattr(output, "name", "") != "str":
         _unread(agent, built, "output_type", "result_type")
     model = _setting(built, "model", at=0)
     _set_model(m, agent, model, _PROVIDERS | {"openai": "responses"})
     if (string(model) or "").startswith("openai:"):
         agent.endpoint = agent.endpoint.noting("as in pydantic-ai 2.82; check it if yours is older")
     _set_settings(m, agent, _setting(built, "model_settings"))
+
+
+def _output_tool(m: Machine, agent: Agent, output: Class) -> None:
+    """pydantic-ai asks for structured output by offering one more tool, and forcing a call."""
+    made, why = tools.made(m, output, Style("pydantic-ai")), ("pydantic-ai's way to ask for output_type",)
+    if made.value:
+        function = made.value["function"]
+        about = function["description"] or "The final response which ends this conversation"
+        schema = function["parameters"] | {"title": output.node.name}
+        made = replace(made, value=chat_tool("final_result", about, schema))
+        agent.settings["terminal_tools"] = Found(["final_result"], made.cites, why)
+        agent.params["tool_choice"] = Found("required", made.cites, why)
+    agent.tools.append(made)
 
 
 def _langchain_agent(m: Machine, built: Ext, agent: Agent) -> None:

@@ -77,7 +77,7 @@ def written(m: Machine, value: Value, endpoint: str) -> Found:
     """A tool as it is given to an SDK."""
     if isinstance(value, Ext) and value.name == "pydantic_function_tool" and value.args:
         style = Style("the OpenAI SDK", titles=True, strict=True)
-        return made(m, value.args.get(0, "model") or NONE, style, value.args)
+        return made(m, value.args.get(0, "model") or NONE, style, Args(named=value.args.named))
     if isinstance(value, (Func, Ext)):
         return made(m, value, ANTHROPIC) if endpoint == "messages" else plain.missing(value)
     if isinstance(name := getattr(value, "slots", {}).get("name"), Unknown) and LISTING in name.path:
