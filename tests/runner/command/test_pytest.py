@@ -65,6 +65,7 @@ def test_tests_are_sorted_by_what_they_protect():
     }
     apart = {test.rpartition("::test_")[2]: why for test, why in roster()["apart"].items()}
     assert apart == {"unit": "no_model", "judged": "other_model", "later": "skipped"}
+    assert sorted(roster()["loaded"]) == ["app.py", "test_desk.py"]
     assert episode("r", "test_desk.test_own")["user_messages"] == ["Where is A1?"]
 
 

@@ -2,8 +2,9 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from upshift.capture.frameworks import FRAMEWORKS, search_terms
 from upshift.edits import DropParam, Edit, EditDescription, EditPrompt, EditSchema, RenameParam, Route, SetParam
@@ -16,17 +17,19 @@ MOST_PLACES = 3
 _SETTINGS = {".yaml", ".yml", ".toml", ".json"}
 _PROSE = {".txt", ".md", ".j2", ".jinja", ".jinja2", ".prompt"}
 _LARGEST_BYTES = 512 * 1024
+_LONGEST_LINE = 2000
+"""A longer one is data, or code that a program wrote."""
 _TEST = re.compile(r"(^|[/_.-])(tests?|specs?|evals?|conftest|cassettes|fixtures)([/_.-]|$)")
 _ASIDE = re.compile(r"\s*(#|//|\*|import |from \S+ import )")
 _BUILT_ON_THE_SDK = {"langchain": "langchain_openai", "litellm": "litellm"}
 """These send the OpenAI SDK's User-Agent."""
 
 
-def framework_in(tree: Tree, detected: str | None) -> str | None:
+def framework_in(tree: Tree, roster: Roster, detected: str | None) -> str | None:
     """The framework that the requests name, unless the code never calls that SDK and imports one that does."""
     if detected != "openai-sdk":
         return detected
-    texts = _texts(tree, CODE).values()
+    texts = [text for name, text in _texts(tree, CODE).items() if _is_in_play(name, tree, roster)]
     if any(term in text for text in texts for term in FRAMEWORKS[detected].terms):
         return detected
     for name, module in _BUILT_ON_THE_SDK.items():
@@ -36,18 +39,27 @@ def framework_in(tree: Tree, detected: str | None) -> str | None:
 
 
 def find_places(tree: Tree, roster: Roster, edit: Edit) -> list[str]:
-    """The lines with the most telling term that the code has. Tests count only if nothing else has any term."""
+    """The lines with the most telling term. Tests, and then files that seem unused, count only if no other has one."""
     is_prose = isinstance(edit, (EditPrompt, EditDescription))
-    texts = _texts(tree, CODE | _SETTINGS | (_PROSE if is_prose else set()))
-    is_test = {name: bool(_TEST.search(name)) for name in texts}
-    terms = list(_terms(roster, edit))
-    for names in ([name for name in texts if is_test[name] == wanted] for wanted in (False, True)):
+    texts, terms = _texts(tree, CODE | _SETTINGS | (_PROSE if is_prose else set())), list(_terms(roster, edit))
+    circles: dict[tuple[bool, bool], list[str]] = defaultdict(list)
+    for name in texts:
+        circles[not _is_in_play(name, tree, roster), bool(_TEST.search(name))].append(name)
+    for _, names in sorted(circles.items()):
         for term in terms:
             if found := [(name, line) for name in names for line in _lines(texts[name], term)]:
                 # Of many, the likeliest are in a file that has the other terms too.
                 found.sort(key=lambda place: -sum(other in texts[place[0]] for other in terms))
                 return [f"{os.path.relpath(tree.root / name)}:{line}" for name, line in found[:MOST_PLACES]]
     return []
+
+
+def _is_in_play(name: str, tree: Tree, roster: Roster) -> bool:
+    """A repository may hold many agents. Without word from pytest, this one's files are in, below or above here."""
+    if roster.loaded and name.endswith(".py"):
+        return name in roster.loaded
+    folder, here = (tree.root / name).parent, Path.cwd().resolve()
+    return folder.is_relative_to(here) or here.is_relative_to(folder)
 
 
 def _terms(roster: Roster, edit: Edit) -> Iterator[str]:
@@ -70,7 +82,8 @@ def _lines(text: str, term: str) -> Sequence[int]:
         return []
     edges = r"\b" * term[0].isalnum(), r"\b" * (term[-1].isalnum() and " " not in term)
     pattern = re.compile(re.escape(term).join(edges))
-    return [n for n, line in enumerate(text.split("\n"), 1) if pattern.search(line) and not _ASIDE.match(line)]
+    lines = ((number, line) for number, line in enumerate(text.split("\n"), 1) if len(line) <= _LONGEST_LINE)
+    return [number for number, line in lines if pattern.search(line) and not _ASIDE.match(line)]
 
 
 def _texts(tree: Tree, suffixes: set[str]) -> dict[str, str]:

@@ -9,8 +9,10 @@ from __future__ import annotations
 import json
 import os
 import re
+import sys
 from collections.abc import Generator
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import pytest
@@ -102,6 +104,9 @@ class Witness:
             session.exitstatus = 0
 
     def pytest_unconfigure(self) -> None:
+        modules = [module for module in list(sys.modules.values()) if type(module) is ModuleType]
+        files = [str(vars(module).get("__file__") or "") for module in modules]
+        self._say("loaded", files=[file for file in files if file and "site-packages" not in file])
         self._log.close()
 
 

@@ -43,6 +43,8 @@ class Results:
     fixtures: list[Span] = field(default_factory=list)
     uncollected: dict[str, Result] = field(default_factory=dict)
     """Files that were skipped whole, or could not be imported."""
+    loaded: set[str] = field(default_factory=set)
+    """The files of the modules that the tests imported."""
 
 
 def read_events(path: Path) -> Results | None:
@@ -58,6 +60,8 @@ def read_events(path: Path) -> Results | None:
                 results.tests |= {name: Result() for name in names if name not in results.tests}
             case {"event": "uncollected", "name": name, "outcome": outcome, "detail": detail}:
                 results.uncollected[name] = Result(outcome, detail)
+            case {"event": "loaded", "files": files}:
+                results.loaded.update(files)
             case {"event": "fixture_start", "name": name, "lane": lane}:
                 latest[lane, name] = Span(name, lane, offset)
                 results.fixtures.append(latest[lane, name])

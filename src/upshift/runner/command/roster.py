@@ -82,6 +82,8 @@ class Roster(BaseModel):
     endpoint: str | None = None
     prompts: list[str] = []
     """How the commonest system prompts begin."""
+    loaded: set[str] = set()
+    """The files of the tree that pytest imported."""
     other_models: list[str] = []
     unpriced: list[str] = []
     """The paths of requests that are no model calls, such as embeddings."""

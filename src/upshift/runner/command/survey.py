@@ -182,7 +182,8 @@ class Survey:
         last = [one for one in first[-1].sent if one.tested]
         [(roster.endpoint, _)] = Counter(one.endpoint for one in last).most_common(1)
         [(framework, _)] = Counter(one.exchange.framework for one in tested if one.exchange).most_common(1)
-        roster.framework = framework_in(self._project.tree, framework)
+        roster.loaded = self._project.tree.names_of(first[0].results.loaded)
+        roster.framework = framework_in(self._project.tree, roster, framework)
         prompts = Counter(re.split(r"[\n{]", one.prompt.strip())[0][:40].strip() for one in tested)
         roster.prompts = [opening for opening, _ in prompts.most_common(3) if opening]
         roster.other_models = sorted({one.named for one in first[-1].sent if one.named and not one.tested})

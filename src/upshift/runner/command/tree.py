@@ -3,7 +3,7 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -67,6 +67,11 @@ class Tree:
             else:
                 edited.append(name)
         return edited
+
+    def names_of(self, files: Iterable[str]) -> set[str]:
+        """Of those among these files that are in the tree."""
+        inside = (path for path in (Path(file).resolve() for file in files) if path.is_relative_to(self.root))
+        return {path.relative_to(self.root).as_posix() for path in inside} & self.start.files.keys()
 
     def _scan(self) -> dict[str, str]:
         files = {}
