@@ -15,13 +15,14 @@ from upshift.words import clip, inert, listing, plural
 MOST_BYTES = 30_000
 """Under half of what GitHub takes in a comment."""
 
-_MARKUP = re.compile(r"[\\`*\[\]<>|~&$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=#]|(?<=\d)[.)](?= |$)")
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=#]")
+_LIST_NUMBER = re.compile(r"^(\d+)(?=[.)](?: |$))")
 _AUTOLINK = re.compile(r"[@#](?=\w)|:(?=//|[\w+-]+:)|(?<=\bwww)\.")
 """A comment would notify a person, link to an issue or a site, or draw an emoji. A word joiner prevents that."""
 
 
 def _escape(text: str) -> str:
-    return _AUTOLINK.sub("\\g<0>\u2060", _MARKUP.sub(r"\\\g<0>", text))
+    return _AUTOLINK.sub("\\g<0>\u2060", _LIST_NUMBER.sub(r"\1\\", _MARKUP.sub(r"\\\g<0>", text)))
 
 
 def _fence(text: str, least: int) -> str:
