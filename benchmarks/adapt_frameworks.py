@@ -91,8 +91,9 @@ def leaves(value, path=""):
 
 
 def described(model, setup):
-    facts = {"model": model, "endpoint": setup.endpoint, "prompt": setup.system_prompt, "params": setup.params}
-    return leaves(facts | setup.functions)
+    params = {name: value for name, value in setup.params.items() if name != "stream"}
+    facts = {"model": model, "endpoint": setup.endpoint, "prompt": setup.system_prompt}
+    return leaves(facts | params | setup.functions)
 
 
 def compare(python, folder, imports, decorator, call):

@@ -76,6 +76,8 @@ class Repository:
         self.focus = focus
         self.skipped: dict[str, str] = {}
         """Why each file that was wanted could not be read."""
+        self._regular: set[str] = set()
+        """The files that are no links, in folders that are none."""
         self.files = self._list()
         self.names = frozenset(self.files)
         self._sources: dict[str, Source | None] = {}
@@ -105,6 +107,7 @@ class Repository:
                     folders.append(f"{path}/")
                 elif path.lower().endswith(PYTHON + OTHER_CODE + DATA + PROSE):
                     found.append(path)
+                    self._regular.update([path] * entry.is_file(follow_symlinks=False))
         return sorted(found)
 
     def _entries(self, folder: str) -> list[os.DirEntry[str]]:
@@ -135,17 +138,23 @@ class Repository:
         return None
 
     def _text(self, path: str) -> str:
-        real = (self.root / path).resolve()
-        if not real.is_relative_to(self.root):
-            raise ValueError("a link that leads out of the repository")
-        if _SECRET_FILE.search(path) or _SECRET_FILE.search(real.relative_to(self.root).as_posix()):
+        real = self.root / path if path in self._regular else self._target(path)
+        if _SECRET_FILE.search(path):
             raise ValueError("named like a file of credentials")
-        if not real.is_file():
-            raise ValueError("not a file")
         limit = MAX_NOTEBOOK_BYTES if path.lower().endswith(".ipynb") else MAX_FILE_BYTES
         if real.stat().st_size > limit:
             raise ValueError(f"larger than the limit of {limit >> 20} MiB")
         return read_text(real)
+
+    def _target(self, path: str) -> Path:
+        real = (self.root / path).resolve()
+        if not real.is_relative_to(self.root):
+            raise ValueError("a link that leads out of the repository")
+        if _SECRET_FILE.search(real.relative_to(self.root).as_posix()):
+            raise ValueError("named like a file of credentials")
+        if not real.is_file():
+            raise ValueError("not a file")
+        return real
 
 
 def _exists(path: Path) -> bool:

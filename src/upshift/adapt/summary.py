@@ -86,7 +86,7 @@ class Reading:
             )
 
 
-def lines_of(found: Found, most: int = 4) -> str:
+def lines_of(found: Found, most: int = 6) -> str:
     return listing(map(str, found.cites), most)
 
 

@@ -169,6 +169,7 @@ class Machine:
         """A statement that takes too long is given up, and what it may have changed becomes a hole."""
         give_up = self.steps + (2 * MAX_STEPS if self.steps < self.allowance else MAX_SIDE_STEPS)
         cells = self.modules.cells(scope.source)
+        self.steps += len(scope.source.lines) // 4
         scope.slots["__doc__"] = objects.docstring(cells[0], scope)
         for cell in cells:
             known = len(self.defined)
@@ -178,8 +179,11 @@ class Machine:
                 self.as_of.update((node, names) for node in list(self.defined)[known:])
 
     def _run_cell(self, scope: Scope, cell: list[ast.stmt], steps: int, give_up: int) -> None:
-        for node in cell:
-            with self.inside(scope, min(steps, give_up - self.steps)) as frame:
+        with self.inside(scope) as frame:
+            for node in cell:
+                allowed = steps if self.steps < self.allowance else MAX_LATE_STEPS
+                frame.deadline = min(self.steps + allowed, give_up)
+                frame.calls_before, frame.assumed = self._model_calls, ()
                 try:
                     statements.run(self, [node])
                 except (OutOfSteps, RecursionError):

@@ -3,7 +3,7 @@
 import ast
 import contextlib
 import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from upshift.adapt.findings import Agent, Draft
@@ -19,11 +19,13 @@ from upshift.adapt.static.unreached import unreached
 from upshift.adapt.static.watch import Watch, distinct
 from upshift.jsontext import Json
 
-MAX_TOTAL_STEPS = 400_000
+MAX_TOTAL_STEPS = 260_000
 """Past this, and `STEPS_PER_FILE` for each file that calls a model, only those files themselves are read."""
 STEPS_PER_FILE = 5_000
 
 _MOST_TEST_FILES = 10
+_MOST_FRUITLESS = 20
+"""Of the modules that import one caller and show no new agent. Past this only scripts among them are read."""
 _MOST_WAYS = 20
 _ASKS = re.compile(
     r"\.(a?create|parse|a?stream|tool_runner|post|a?invoke|run\w*|clone)\b|(completion|responses|Agent\w*|_agent|Request)[(\[]"
@@ -49,19 +51,26 @@ class Explorer:
     def cut_short(self) -> bool:
         return self._left < 0
 
-    def agents(self) -> list[Agent]:
+    def _from_scripts(self) -> Iterator[Agent]:
         repo = self.repo
         near = self.imports.leading_to(filter(repo.in_focus, self._leading))
         scripts = [path for path in near if not repo.is_aside(path)]
         roots = {path for path in scripts if all(map(repo.is_aside, self.imports.importers(path)))}
-        found: list[Agent] = []
         loaded: set[str] = set()
+        known: set[str] = set()
+        fruitless: Counter[str] = Counter()
         for path in sorted(scripts, key=lambda path: (not repo.in_focus(path), path not in roots)):
-            is_script = (source := repo.source(path)) and "__main__" in source.text
-            if (path not in loaded or is_script) and (path in self._callers or not self.cut_short):
+            is_script = (source := repo.read(path)) and "__main__" in source.text
+            promising = not self.cut_short and (is_script or fruitless[self._leading[path]] < _MOST_FRUITLESS)
+            if (path not in loaded or is_script) and (path in self._callers or promising):
                 machine, agents = self._run(path)
                 loaded |= machine.loaded.keys()
-                found += agents
+                fruitless[self._leading[path]] += known.issuperset(agent.identity for agent in agents)
+                known.update(agent.identity for agent in agents)
+                yield from agents
+
+    def agents(self) -> list[Agent]:
+        repo, found = self.repo, list(self._from_scripts())
         seen = {agent.site for agent in found}
         found += [
             agent
@@ -112,15 +121,14 @@ class Explorer:
     def _uncalled(self, m: Machine, script: str) -> list[Func]:
         """The functions that lead to a model, the outermost first."""
         defined = [func for func in m.defined.values() if func.scope.source.path in self._leading]
-        users: dict[str, list[Func]] = defaultdict(list)
-        for func in defined:
-            for word in self._scan(func)[1]:
-                users[word].append(func)
-        leading = [func for func in defined if self._asks(func) or func.name.startswith("test_")]
-        for func in leading:
-            leading += users.pop(func.owner.node.name if func.owner and func.name[:2] == "__" else func.name, ())
+        leading: dict[Func, None] = {}
+        fresh = [func for func in defined if self._asks(func) or func.name.startswith("test_")]
+        while fresh:
+            leading |= dict.fromkeys(fresh)
+            names = {func.owner.node.name if func.owner and func.name[:2] == "__" else func.name for func in fresh}
+            fresh = [func for func in defined if func not in leading and not names.isdisjoint(self._scan(func)[1])]
         made = {cls for one in m.instances if one.cls for cls in one.cls.lineage}
-        wanted = [func for func in dict.fromkeys(leading) if func.node not in self._entered or func.owner in made]
+        wanted = [func for func in leading if func.node not in self._entered or func.owner in made]
         if self.repo.is_aside(script):
             return [func for func in wanted if func.scope.source.path == script and func.name.startswith("test")]
         used = {word for func in wanted for word in self._scan(func)[1]}

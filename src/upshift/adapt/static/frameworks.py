@@ -69,6 +69,7 @@ def read(m: Machine, built: Ext, reader: Reader) -> Agent:
     agent = Agent(name, site, built.path[0], default, default, Found("", (site,)))
     agent.symbols = tuple(filter(None, [string(built.slots.get(objects.VARIABLE))]))
     reader(m, built, agent)
+    agent.notes.append(f"Parameters that {agent.kind} adds by itself, such as a default max_tokens, are not carried.")
     if built.args and built.args.more:
         agent.params["(others)"] = unseen = plain.missing(built.args.more)
         agent.prompt = agent.prompt if agent.prompt.value else unseen
@@ -189,7 +190,7 @@ def _openai_agents(m: Machine, built: Ext, agent: Agent) -> None:
         first_only = [{"tool_choice": choice.value}, {"tool_choice": None}]
         agent.settings["turn_params"] = Found(first_only, choice.cites, ("the framework forces only the first call",))
     if (output := _setting(built, "output_type")) and getattr(output, "name", "") != "str":
-        agent.params["response_format"] = tools.response_format(m, output)
+        agent.params["response_format"] = tools.response_format(m, output, "final_output")
     if _setting(built, "input_guardrails", "output_guardrails"):
         agent.notes.append("Its guardrails are not part of the adapter.")
 
@@ -263,6 +264,8 @@ def _pydantic_ai(m: Machine, built: Ext, agent: Agent) -> None:
     if (string(model) or "").startswith("openai:"):
         agent.endpoint = agent.endpoint.noting("as in pydantic-ai 2.82; check it if yours is older")
     _set_settings(m, agent, _setting(built, "model_settings"))
+    if agent.endpoint.value in ("responses", "chat_completions"):
+        agent.tools = [tools.strict_if_possible(tool) for tool in agent.tools]
 
 
 def _output_tool(m: Machine, agent: Agent, output: Class) -> None:
@@ -271,8 +274,7 @@ def _output_tool(m: Machine, agent: Agent, output: Class) -> None:
     if made.value:
         function = made.value["function"]
         about = function["description"] or "The final response which ends this conversation"
-        schema = function["parameters"] | {"title": output.node.name}
-        made = replace(made, value=chat_tool("final_result", about, schema))
+        made = replace(made, value=chat_tool("final_result", about, function["parameters"]))
         agent.settings["terminal_tools"] = Found(["final_result"], made.cites, why)
         agent.params["tool_choice"] = Found("required", made.cites, why)
     agent.tools.append(made)

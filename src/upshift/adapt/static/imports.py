@@ -65,11 +65,12 @@ class Imports:
                 self._importers[imported].add(importer)
         return sorted(self._importers[path])
 
-    def leading_to(self, files: Iterable[str]) -> dict[str, None]:
-        """These files, then those that import them, nearest first."""
-        found = dict.fromkeys(queue := list(files))
+    def leading_to(self, files: Iterable[str]) -> dict[str, str]:
+        """These files, then those that import them, nearest first. Each has the one of these that it leads to."""
+        queue = list(files)
+        found = {path: path for path in queue}
         for path in queue:
             fresh = [importer for importer in self.importers(path) if importer not in found]
-            found |= dict.fromkeys(fresh)
+            found |= dict.fromkeys(fresh, found[path])
             queue += fresh
         return found

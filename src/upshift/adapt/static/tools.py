@@ -1,5 +1,6 @@
 """Tools: written out, or made from functions and classes in the way that each framework does it."""
 
+import copy
 import inspect
 import re
 import textwrap
@@ -16,7 +17,7 @@ from upshift.adapt.python.machine import Machine
 from upshift.adapt.python.paths import LISTING
 from upshift.adapt.python.values import Args, Class, Const, Ext, Func, Obj, Rest, Seq, Unknown, Value, string, truth
 from upshift.adapt.static import plain
-from upshift.jsontext import Json
+from upshift.jsontext import Json, compact
 from upshift.wire import WIRES
 
 FROM_A_FOLDER = "the tools are loaded from the files of a folder"
@@ -34,6 +35,7 @@ _WRAPPERS = {
     "beta_async_tool",
 }
 _INJECTED = re.compile(r"RunContext|ToolContext|ToolRuntime|RunnableConfig|Injected[A-Z]")
+_NOT_STRICT = re.compile(r'"(default|m..Length|uniqueItems)":|"additionalProperties":(?!false)')
 _NAME = re.compile(r"[\w.:-]{1,128}")
 
 
@@ -211,13 +213,27 @@ def strictly(schema: Json) -> Json:
     return schema | {"required": list(properties), "additionalProperties": False}
 
 
-def response_format(m: Machine, model: Value) -> Found:
+def strict_if_possible(tool: Found) -> Found:
+    """As pydantic-ai sends a tool to OpenAI: its objects are closed, and it is strict if nothing stands in the way."""
+    if not tool.value or "function" not in tool.value:
+        return tool
+    function = copy.deepcopy(tool.value["function"])
+    schema = function.get("parameters") or {}
+    records = [one for one in (schema, *schema.get("$defs", {}).values()) if "properties" in one]
+    for record in records:
+        record.setdefault("additionalProperties", False)
+    complete = all(len(record.get("required", ())) == len(record["properties"]) for record in records)
+    strict = {"strict": True} if complete and not _NOT_STRICT.search(compact(schema)) else {}
+    return replace(tool, value=tool.value | {"function": function | strict})
+
+
+def response_format(m: Machine, model: Value, name: str = "") -> Found:
     """Structured output, as the OpenAI SDK asks for it."""
     if not isinstance(model, Class):
         return plain.whole(model)
     schema = schemas.of_model(m, model)
     strict = _styled(schema.value, schema.value.get("$defs", {}), Style("", titles=True, strict=True))
-    value = {"type": "json_schema", "json_schema": {"name": model.node.name, "schema": strict, "strict": True}}
+    value = {"type": "json_schema", "json_schema": {"name": name or model.node.name, "schema": strict, "strict": True}}
     return Found(None if schema.gaps else value, schema.cites, ("made from the class",), schema.gaps)
 
 
