@@ -1,6 +1,6 @@
 """Does `upshift upgrade -- COMMAND` give the right verdict on projects that live in environments of their own?
 
-    python -m benchmarks.own_command FOLDER [--only TEXT] [-- UPSHIFT FLAGS]
+    python -m benchmarks.own_command FOLDER [--only PATTERN] [-- UPSHIFT FLAGS]
 
 It installs each project of examples/own_command into FOLDER, copies it, and runs one command against scripted models
 on loopback. It exits 1 if any result is not the expected one.
@@ -9,6 +9,7 @@ on loopback. It exits 1 if any result is not the expected one.
 import argparse
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -37,16 +38,15 @@ class Trial:
     flags: str = ""
 
 
-def _of(project: str, model: str, place: str) -> list[Trial]:
-    dropped = f"SAFE WITH PATCH; wire; Drop temperature at {place}"
+def _of(project: str, model: str, refusing: str, repair: str) -> list[Trial]:
     rows = [
-        ("same", "same", "SAFE; wire", {}),
-        ("one test breaks", "wrong", "STAY PINNED; wire; regressed test_desk.test_cancelled", {}),
-        ("drift", "wordy", "SAFE; wire; drift answer_length", {}),
-        ("rejected parameter", "cold", dropped, {}),
-        ("rejected parameter, streamed", "cold", dropped, STREAM),
+        ("same", f"{model}-same", "SAFE; wire", {}),
+        ("one test breaks", f"{model}-wrong", "STAY PINNED; wire; regressed test_desk.test_cancelled", {}),
+        ("drift", f"{model}-wordy", "SAFE; wire; drift answer_length", {}),
+        ("rejected parameter", refusing, f"SAFE WITH PATCH; wire; {repair}", {}),
+        ("rejected parameter, streamed", refusing, f"SAFE WITH PATCH; wire; {repair}", STREAM),
     ]
-    return [Trial(name, project, PYTEST, (model, f"{model}-{kind}"), want, env) for name, kind, want, env in rows]
+    return [Trial(name, project, PYTEST, (model, candidate), want, env) for name, candidate, want, env in rows]
 
 
 ROUTED = "SAFE WITH PATCH; wire; Route to the responses endpoint"
@@ -58,7 +58,7 @@ TRIALS = [
     Trial(
         "script breaks", "openai_sdk", "python smoke.py", (GPT, f"{GPT}-wrong"), "STAY PINNED; wire; regressed command"
     ),
-    *_of("pydantic_ai", CLAUDE, "desk.py:10"),
+    *_of("pydantic_ai", CLAUDE, "claude-opus-4-7", 'Set thinking to {"type":"adaptive"} at desk.py:11'),
     Trial(
         "chat to Responses, streamed",
         "pydantic_ai",
@@ -75,7 +75,7 @@ TRIALS = [
         "SAFE; application",
         flags="--model-env MODEL",
     ),
-    *_of("openai_sdk", GPT, "desk.py:24"),
+    *_of("openai_sdk", GPT, f"{GPT}-cold", "Drop temperature at desk.py:24"),
     Trial("chat to Responses", "openai_sdk", PYTEST, (GPT, SOL), f"{ROUTED} at desk.py:26"),
     Trial("chat to Responses, streamed", "openai_sdk", PYTEST, (GPT, SOL), f"{ROUTED} at desk.py:26", STREAM),
 ]
@@ -129,11 +129,13 @@ def attempt(trial: Trial, number: int, folder: Path, flags: list[str]) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", default="", help="run the trials whose project and name hold this text")
+    parser.add_argument("--only", default="", help="a regular expression for the project and the change")
     parser.add_argument("flags", nargs="*", help="for upshift")
     given = parser.parse_intermixed_args()
     print("| project | change | result | episodes | as expected |\n|---|---|---|---|---|", flush=True)
-    chosen = [(number, trial) for number, trial in enumerate(TRIALS) if given.only in f"{trial.project} {trial.name}"]
+    chosen = [
+        (number, trial) for number, trial in enumerate(TRIALS) if re.search(given.only, f"{trial.project} {trial.name}")
+    ]
     results = [attempt(trial, number, given.folder.resolve(), given.flags) for number, trial in chosen]
     sys.exit(not all(results))
 

@@ -2,12 +2,13 @@
 
 import os
 
-from pydantic_ai import Agent, ModelSettings
+from pydantic_ai import Agent
+from pydantic_ai.models.anthropic import AnthropicModelSettings
 
 MODEL = os.environ.get("MODEL", "anthropic:claude-sonnet-4-5")
 ORDERS = {"A1": "shipped", "B2": "packed", "C3": "cancelled"}
 
-settings = ModelSettings(temperature=0.2, max_tokens=1024)
+settings = AnthropicModelSettings(max_tokens=4096, anthropic_thinking={"type": "enabled", "budget_tokens": 2048})
 agent = Agent(MODEL, instructions="You answer questions about orders.", model_settings=settings)
 
 

@@ -9,6 +9,10 @@ ROUTE_ERROR = (
     "Function tools with reasoning_effort are not supported for gpt-5.6-sol in /v1/chat/completions. "
     "To use function tools, use /v1/responses or set reasoning_effort to 'none'."
 )
+THINKING_ERROR = (
+    '"thinking.type.enabled" is not supported for this model. '
+    'Use "thinking.type.adaptive" and "output_config.effort" to control thinking behavior.'
+)
 PADDING = " Thank you for your patience, and please let me know if there is anything else that I can do for you." * 3
 
 
@@ -20,6 +24,8 @@ def refusal(seen):
     setup = seen.request.setup
     if seen.model.endswith("-cold") and setup.has("temperature"):
         return error("Unsupported parameter: 'temperature' is not supported with this model.", param="temperature")
+    if seen.model == "claude-opus-4-7" and setup.get("thinking.type") == "enabled":
+        return error(THINKING_ERROR)
     if seen.model == "gpt-5.6-sol" and setup.endpoint == "chat_completions" and setup.get("reasoning_effort") != "none":
         return error(ROUTE_ERROR, param="reasoning_effort")
     if seen.model == "gpt-5.6-sol" and setup.endpoint == "responses":

@@ -67,7 +67,9 @@ class Reader:
     def _check(self, test: str) -> CheckResult:
         result = self.seen.result(test)
         detail = "" if result.outcome == "passed" else f"{test} {'' if test == WHOLE else 'failed: '}{result.detail}"
-        return CheckResult(type="exit_code" if test == WHOLE else "test", passed=not detail, detail=detail)
+        return CheckResult(
+            type="exit_code" if test == WHOLE else "test", passed=not detail, detail=self.seen.scrubbed(detail)
+        )
 
     def _require_account(self, case: Case, behind: Sequence[Sent], left: Sequence[Sent]) -> None:
         if case.provokes and any(sent.tested and sent.answered for sent in behind):
