@@ -53,6 +53,28 @@ def test_a_prompt_that_code_may_replace_is_not_certain():
     assert "chooses this one of 2" in made.section("Assembled")
 
 
+def test_a_list_that_outside_code_may_change_is_not_certain():
+    script = asking(f'"{LEND}."', f"from elsewhere import install\nkit = [{LOOKUP}]\ninstall(kit)")
+    made = adapt({"main.py": script.replace(f"tools=[{LOOKUP}]", "tools=kit")})
+    assert "install() at main.py:5 leaves it as it is" in made.section("Assembled")
+
+
+def test_a_conversation_in_streamlits_session_is_followed():
+    script = f"""
+        import openai, streamlit as st
+        if "log" not in st.session_state:
+            st.session_state["log"] = [dict(role="system", content="{LEND}.")]
+        openai.chat.completions.create(model="m", messages=st.session_state.log)
+    """
+    assert adapt({"main.py": script}).prompt == f"{LEND}."
+
+
+def test_a_tool_from_a_pydantic_model_is_named_after_it():
+    before = "import openai, pydantic\nclass Renew(pydantic.BaseModel):\n    card: int"
+    made = adapt({"main.py": asking(f'"{LEND}."', before).replace(str(LOOKUP), "openai.pydantic_function_tool(Renew)")})
+    assert made.tools["Renew"]["strict"] and made.tools["Renew"]["parameters"]["required"] == ["card"]
+
+
 def test_a_path_that_the_defaults_never_take_does_not_give_the_prompt():
     made = adapt({"main.py": f"""
         {CLIENT.replace(chr(10), "; ")}import argparse

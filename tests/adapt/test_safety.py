@@ -57,6 +57,9 @@ def test_a_key_in_the_source_reaches_no_file():
     key = "sk-" + "a1" * 20
     more = f"api_key='{key}', extra_headers={{'Authorization': 'plainword-1'}}, extra_body={{'token': 'plainword-2'}}"
     made = adapt({"main.py": asking(f'"You lend books to readers. The key is {key}."', more=more)})
+    hosted = "{'type': 'mcp', 'server_label': 'a', 'headers': {'Authorization': 'plainword-3'}}"
+    other = adapt({"main.py": GOOD.replace("tools=[", f"tools=[{hosted}, ")}, out="other")
+    assert "plainword" not in other.everything + other.text("ADAPT_REPORT.md")
     for secret in (key[:20], "plainword"):
         assert secret not in made.everything + made.text("ADAPT_REPORT.md") + made.done.out
 

@@ -56,6 +56,8 @@ def make_loadable(agent: Agent) -> None:
     first: dict[str, Found] = {}
     tools = []
     for tool in (_checked(tool, TypeAdapter(Tool), tool.value) for tool in agent.tools):
+        if tool.value and "function" not in tool.value and _holds_secret(tool.value):
+            tool = hole(f"{tool_name(tool.value)} holds a credential, and is left out", *tool.cites)
         kept = first.setdefault(tool_name(tool.value), tool) if tool.value else tool
         if kept.value != tool.value:
             tools.append(hole(f"{tool_name(tool.value)} has a second definition, which is left out", *tool.cites))

@@ -75,7 +75,7 @@ def adapt(
     if agent_hint is not None and not agent_hint.strip():
         raise InputError("--agent-hint: is empty. Give a number, a name or a tool.")
     options = Options(runs_root or o.RUNS, 1, None, flex, o.parse_ceiling(max_cost_usd), o.parse_prices(price))
-    assistant = None if no_model else _assistant(provider, model, options)
+    assistant = None if no_model else _assistant(provider, model, options, out)
     result = adapt_source(source or "", out, agent_hint, assistant)
     if not (assistant or no_model) and (result.refused or any(for_model.values())):
         result.notes.append("No model was asked, as neither OPENAI_API_KEY nor ANTHROPIC_API_KEY is set.")
@@ -83,7 +83,7 @@ def adapt(
     raise typer.Exit(0 if result.agent else 2)
 
 
-def _assistant(provider: str | None, model: str | None, options: "Options") -> "Assistant | None":
+def _assistant(provider: str | None, model: str | None, options: "Options", out: Path) -> "Assistant | None":
     """None, unless a provider is named or has a key."""
     from upshift.adapt.assist.reader import ModelReader
     from upshift.cli import session
@@ -97,6 +97,10 @@ def _assistant(provider: str | None, model: str | None, options: "Options") -> "
         keyed.sort(key=lambda name: (name == "anthropic") != model.startswith("claude"))
     if not (name := (provider or next(iter(keyed), "")).lower()):
         return None
+    if options.runs_root.resolve().is_relative_to(out.resolve()):
+        raise InputError(
+            f"{out}: would also hold the model's records. Pass --runs-root with another folder, or --no-model."
+        )
     hosts = Hosts()
     target = hosts.target(name, model or _READERS.get(name, ""))
     reader = ModelReader(hosts, target, options, Announcer())

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from upshift.adapt.assist import literals
 from upshift.adapt.assist.names import OTHERS, Entries, Names
-from upshift.adapt.assist.sites import Site, offered_tools, site_at, system_texts
+from upshift.adapt.assist.sites import Site, offered_tools, sends_no_prompt, site_at, system_texts
 from upshift.adapt.assist.tokens import Expression, Token
 from upshift.adapt.findings import MARKER, Agent, Draft, Found, chat_tool, hole, marker
 from upshift.adapt.repo import PROSE, Source
@@ -58,6 +58,8 @@ class Checker:
         prompt = self._try("prompt", described.get("prompt"), self._prompt, site) or hole(
             "no claim of it held; there may be none", site.cite
         )
+        if sends_no_prompt(self._names, site):
+            prompt = Found("", (site.cite,))
         agent = Agent(name, site.cite, site.kind, site.endpoint, model, prompt)
         agent.tools = self._tools(objects(described.get("tools")), site)
         agent.drafts = list(

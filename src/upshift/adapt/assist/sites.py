@@ -11,7 +11,7 @@ from upshift.adapt.repo import Source
 
 SDK_CALL = re.compile(
     r"(?:(?P<chat_completions>chat\.completions|createChatCompletion)|(?P<responses>responses)|(?P<messages>messages))"
-    r"(?:\.(?:create|parse|stream|new|runTools|toolRunner)|(?<=Completion))\b",
+    r"(?:\s*\.(?:create|parse|stream|new|runTools|toolRunner)|(?<=Completion))\b",
     re.I,
 )
 URL = re.compile(
@@ -92,6 +92,16 @@ def system_texts(names: Names, site: Site) -> list[Expression]:
         ):
             texts.append(keys["content"])
     return texts
+
+
+def sends_no_prompt(names: Names, site: Site) -> bool:
+    """Whether the whole conversation is written out, and has no system message."""
+    history = names.resolved(site.entries.get("messages") or site.entries.get("input") or ())
+    if len(history) != 1 or site.entries.keys() & {OTHERS, "prompt", *_PROMPT_KEYS}:
+        return False
+    items = [names.entries(item[0]) if item[0].text == "{" else {} for item in split(history[0].inside)]
+    roles = {"".join(token.word for token in keys.get("role", ())) for keys in items}
+    return history[0].kind == "string" or (history[0].text == "[" and bool(roles) and roles <= {"user", "assistant"})
 
 
 def offered_tools(names: Names, given: Expression) -> dict[Token, Entries]:

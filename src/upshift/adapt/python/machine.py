@@ -91,6 +91,8 @@ class Machine:
         self.loaded: dict[str, Scope] = {}
         self.as_of: dict[ast.AST, dict[Hashable, Value]] = {}
         """For each function of a notebook, the notebook's names at the end of its cell."""
+        self.session = Obj(None, state := Map(), slots=state.slots)
+        """Streamlit's, as it is on a first visit. Its keys are also its attributes."""
         self.written = Map()
         """The files that the program writes, by path."""
         self.defined: dict[ast.AST, Func] = {}

@@ -197,6 +197,8 @@ def _outside(m: "Machine", holder: Ext, name: str) -> Value:
     keeps = holder.args and holder.name[:1].isupper() and holder.path[0] != "pydantic_ai"
     if found := holder.slots.get(name) or (holder.args.named.get(name) if holder.args and keeps else None):
         return found
+    if (*holder.path, name) == ("streamlit", "session_state"):
+        return m.session
     if name in _LISTS and holder.name.endswith("Agent"):
         return holder.slots.setdefault(name, new_seq([], m.here))
     if holder.path[0] == "inspect" and name in ("empty", "_empty"):

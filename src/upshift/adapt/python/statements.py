@@ -2,6 +2,8 @@
 
 import ast
 import dataclasses
+import re
+import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -21,6 +23,7 @@ from upshift.adapt.python.values import (
     Scope,
     Seq,
     Value,
+    assuming,
     is_maybe,
     truth,
 )
@@ -30,6 +33,8 @@ if TYPE_CHECKING:
 
 MAX_ROUNDS = 200
 """Of a loop over known items. Any other loop is followed once."""
+
+_LEAVES_ALONE = re.compile(r"print|log|debug|info|warn|error|write|dump|echo|display|json|invoke|run|create|completion")
 
 
 def run(m: "Machine", body: Sequence[ast.stmt]) -> bool:
@@ -46,6 +51,7 @@ def _statement(m: "Machine", node: ast.stmt) -> bool:
     match node:
         case ast.Expr():
             done = m.evaluate(node.value)
+            _doubt_arguments(m, node.value, done)
             return not (isinstance(done, Ext) and done.args and done.name in ("exit", "quit", "_exit"))
         case ast.Assign():
             value = m.evaluate(node.value)
@@ -108,6 +114,20 @@ def _statement(m: "Machine", node: ast.stmt) -> bool:
             elif isinstance(holder, Seq):
                 seq_method(m.heap, holder, "pop", Args([key]), m.gap("what is left of a list"))
     return True
+
+
+def _doubt_arguments(m: "Machine", call: ast.expr, done: Value) -> None:
+    """An outside function whose result is thrown away may be there to change the list or the dictionary it gets."""
+    if not (isinstance(call, ast.Call) and isinstance(done, Ext) and done.args):
+        return
+    if done.path[0] not in sys.stdlib_module_names and not _LEAVES_ALONE.search(done.name):
+        note = f"{done.name}() at {m.cite} leaves it as it is"
+        for given in done.args.positional:
+            if isinstance(given, Seq):
+                assuming(given, note)
+            elif isinstance(given, Map):
+                for key, held in given.entries.items():
+                    m.heap.write(given, key, assuming(held, note))
 
 
 def _augment(m: "Machine", node: ast.AugAssign) -> None:

@@ -59,6 +59,8 @@ def missing(value: Value) -> Found:
     if isinstance(value, Choice) and all(isinstance(one, Const) for one in value.options):
         shown = ("nothing" if one is ABSENT else clip(repr(getattr(one, "value", "")), 40) for one in value.options)
         return hole(f"a condition chooses among {', '.join(shown)}", *gap.trail.cites)
+    if isinstance(value, Choice) and (known := [clip(text, 40) for text in map(string, value.options) if text]):
+        return hole(f"a condition chooses between {', '.join(known)} and something else", *gap.trail.cites)
     return hole(f"comes from {gap.label}", *gap.trail.cites[:2])
 
 
