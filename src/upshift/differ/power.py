@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from upshift.differ.exact import Tally, fisher_p
 from upshift.differ.rule import CASE_LEVEL, Rule
+from upshift.words import plural
 
 STEADY = 0.98
 POWER = 0.8
@@ -26,12 +27,16 @@ class Reach(BaseModel):
     """The pass rate to which all cases together must fall."""
 
     @property
+    def _points(self) -> str:
+        return plural(round(100 * (self.suite_from - (self.suite_to or 0))), "point")
+
+    @property
     def catches(self) -> str:
         drops = []
         if self.one_case_to is not None:
             drops.append(f"one steady case falling to a pass rate of {self.one_case_to:.0%}")
         if self.suite_to is not None:
-            drops.append(f"the whole suite falling from {self.suite_from:.0%} to {self.suite_to:.0%}")
+            drops.append(f"the whole suite's pass rate falling by {self._points}")
         if not drops:
             return "With so few reps, no drop would be caught reliably. Raise --n or --max-n."
         return f"Four times in five, this run would catch {', or '.join(drops)}."
@@ -43,7 +48,7 @@ class Reach(BaseModel):
             one = f"This run could have missed one steady case falling to a pass rate above {self.one_case_to:.0%}"
         if self.suite_to is None:
             return f"{one}, or any drop spread over the suite."
-        return f"{one}, or the whole suite falling from {self.suite_from:.0%} to above {self.suite_to:.0%}."
+        return f"{one}, or the whole suite falling by less than {self._points}."
 
 
 def reach(rule: Rule, cases: int, recorded_reps: int = 0, baseline_rate: float = STEADY, protecting: int = 0) -> Reach:

@@ -63,13 +63,21 @@ def follow_advice(complaint: Complaint) -> Iterator[Remedy]:
             continue
     for found in re.finditer(rf"\bset(?:ting)? {_Q}?({_NAME}){_Q}? ?(?:to|=) ?{_Q}?(-?[\w.]*\w)", complaint.text, re.I):
         advised.append((found[1], _literal(found[2])))
-    for found in re.finditer(rf"({_NAME}){_Q}? (?:set to|(?:must|should) be(?: set to)?) {_Q}?(true|false|-?[\d.]*\d)\b", complaint.text, re.I):
+    for found in re.finditer(
+        rf"({_NAME}){_Q}? (?:set to|(?:must|should) be(?: set to)?) {_Q}?(true|false|-?[\d.]*\d)\b",
+        complaint.text,
+        re.I,
+    ):
         advised.append((found[1], _literal(found[2])))
     for subject in complaint.subjects:
         advised += [(subject.path, v) for v in re.findall(rf"{re.escape(subject.path)}\.(\w+)", complaint.text)]
     top_level = {subject.path for subject in complaint.parameters}
     for name, value in advised:
-        if name != "type" and not same(complaint.sent.get(name), value) and (name in top_level or re.search("[_.]", name) or name in (*_REASONING, "store")):
+        if (
+            name != "type"
+            and not same(complaint.sent.get(name), value)
+            and (name in top_level or re.search("[_.]", name) or name in (*_REASONING, "store"))
+        ):
             yield _set(complaint, name, value)
 
 

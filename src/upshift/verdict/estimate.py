@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from statistics import median_low
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -32,6 +33,7 @@ _RESULT_TOKENS = 150
 
 
 class Estimate(BaseModel):
+    format: Literal[1] = 1
     provider: str
     simulated: bool
     scope: Scope
