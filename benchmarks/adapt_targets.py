@@ -16,6 +16,7 @@ from typing import NamedTuple
 from tests.support.host import Host, call, say
 from upshift.adapt.findings import MARKER
 from upshift.adapt.repo import Repository
+from upshift.words import plural
 
 
 class Target(NamedTuple):
@@ -112,7 +113,7 @@ def judge(target, checkouts, folder, env):
     )
     cases = re.search(r"Cases: (\w+)", out)[1]
     return [
-        f"{len(tools)} tools",
+        plural(len(tools), "tool"),
         f"WRONG: {wrong}" if wrong else "right",
         holes or "none",
         cases,

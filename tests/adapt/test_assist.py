@@ -21,7 +21,7 @@ FILES = {
         import OpenAI from "openai";
         import {{ tools }} from "./kit";
         const client = new OpenAI({{ apiKey: "{KEY}" }});
-        const catalogueToken = "plain-word-token";
+        const TOKEN_FOR_CATALOGUE = "plain-word-token";
         const BANNER = "Welcome to the library desk, dear reader.";
         // const OLD = "You are a comment and nothing more.";
         export async function ask(question: string) {{
@@ -45,6 +45,7 @@ FILES = {
     """,
     "lib/words.ts": "export const PROMPT = `You lend books.\\nBe brief.`;",
     ".env": "OPENAI_API_KEY=dotenv-secret-value",
+    "credentials.py": "HIDDEN = 'file-secret-value'",
     "secrets.ts": "export const HIDDEN = 'file-secret-value';",
 }
 

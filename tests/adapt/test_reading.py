@@ -75,6 +75,20 @@ def test_a_tool_from_a_pydantic_model_is_named_after_it():
     assert made.tools["Renew"]["strict"] and made.tools["Renew"]["parameters"]["required"] == ["card"]
 
 
+def test_a_default_that_json_cannot_hold_is_left_out_and_a_long_name_is_no_key():
+    name = "hf_search_the_catalogue_by_title"
+    tool = f"def {name}(a: str = b'x', b: float = 1e999): ..."
+    made = adapt({"main.py": f"from pydantic_ai import Agent\n{tool}\nAgent('openai:gpt-4o', tools=[{name}])"})
+    assert made.tools[name]["parameters"]["properties"] == {"a": {"type": "string"}, "b": {"type": "number"}}
+
+
+def test_a_functions_defaults_are_no_second_agent_beside_its_real_caller():
+    loop = asking("prompt").replace("\nclient.chat", "\ndef ask(prompt='You are the unused default.'): client.chat")
+    files = {"loop.py": loop.replace('"Is Emma in?"', "input()"), "ui.py": "import loop, web\nweb.serve()"}
+    made = adapt(files | {"view.py": f"import loop\ndef page(): loop.ask('{LEND}.')"})
+    assert made.prompt == f"{LEND}." and "Other agents" not in made.done.out
+
+
 def test_a_path_that_the_defaults_never_take_does_not_give_the_prompt():
     made = adapt({"main.py": f"""
         {CLIENT.replace(chr(10), "; ")}import argparse

@@ -31,9 +31,9 @@ def commands(repo: Repository) -> dict[str, str]:
 
 
 def commands_of(agent: Agent, installed: dict[str, str]) -> list[str]:
-    """Those that lead to this agent."""
-    modules = [f"/{file}".removesuffix(".py").removesuffix("/__init__") for file in agent.files]
-    return [name for name, module in installed.items() if any(one.endswith(module) for one in modules)]
+    """Those that start in a module that builds this agent, or in a package that holds one."""
+    modules = [f"/{file.removesuffix('.py')}/" for file in agent.files]
+    return [name for name, module in installed.items() if any(f"{module}/" in one for one in modules)]
 
 
 def ranked(agents: Sequence[Agent]) -> list[Agent]:

@@ -100,6 +100,8 @@ class Agent:
     """False for an agent that the code builds only when a default setting is changed."""
     continues: bool = False
     """Whether the call goes on with a conversation that an earlier one began."""
+    entry: str | None = None
+    """The function that was taken to be called with its defaults, as no caller of it had been seen."""
     template: Draft | None = None
     """The first user message, where the code builds it around the user's words."""
 

@@ -5,13 +5,14 @@ import re
 from upshift.redact import REDACTED, environment_secrets, scrub
 
 _SHAPES = re.compile(
-    r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hf_|gsk_|xai-|pplx-|tvly-|[sr]k_(?:live|test)_|AIza)[\w-]{20,}"
+    r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hf_|gsk_|xai-|pplx-|tvly-|[sr]k_(?:live|test)_|AIza)"
+    r"[\w-]{0,60}?[A-Za-z0-9]{16}[\w-]*"
     r"|\bA[KS]IA[A-Z0-9]{16}\b|\beyJ[\w-]{10,}\.[\w-]{10,}\.[\w-]{10,}|(?<=Bearer )[\w.~+/=-]{16,}"
     r"|(?<=://)[^\s/:@\"\\]{1,100}:[^\s/@\"\\]{1,200}(?=@)"
 )
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:[\w+/=\s]|\\n)*")
 _ASSIGNED = re.compile(
-    r"""((?:key|token|secret|passw(?:or)?d|credentials?|auth\w{0,9})\b[^\n]{0,40}?(?:[:=,]|\|\||\?\?|\bor)\s{0,20}"""
+    r"""((?:key|token|secret|passw(?:or)?d|credentials?|auth\w{0,9})(?:_\w{1,30})?\b[^\n]{0,40}?(?:[:=,]|\|\||\?\?|\bor)\s{0,20}"""
     r"""(["'`]))[^\s"'`]{8,}(?=\2)|((?:key|token|secret|passw(?:or)?d)[ \t]?[:=][ \t]?)[\w+/=-]{12,}(?=\s|$)""",
     re.I,
 )

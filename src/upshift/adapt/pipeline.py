@@ -34,7 +34,7 @@ def adapt_source(source: str, out: Path, hint: str | None = None, assistant: Ass
             add_plugins(explorer.modules, result.meant[0])
         if assistant:
             _assist(result, repo, assistant, hint)
-        elif not result.agent and (others := sum(f.endswith(OTHER_CODE) and repo.in_focus(f) for f in repo.files)):
+        elif result.refused and (others := sum(f.endswith(OTHER_CODE) and repo.in_focus(f) for f in repo.files)):
             result.notes.append(f"Only Python is read without a model, which leaves out {plural(others, 'file')}.")
         if agent := result.agent:
             writer.make_loadable(agent)

@@ -27,7 +27,7 @@ _PASSED_OVER = {"node_modules", "site-packages", "__pycache__", "dist"}
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "package.json")
 _SECRET_FILE = re.compile(
     r"(^|/)(\.(git|ssh|aws)/|\.env|\.netrc|\.npmrc|\.pypirc|id_(rsa|dsa|ecdsa|ed25519))|\.(env|pem|key|p12|pfx)$"
-    r"|(^|[/._-])(secrets?|credentials?|creds|(api[_-]?)?keys?|token|service[_-]account)(/|(\.\w+)*$)(?<!\.py)",
+    r"|(^|[/._-])(secrets?|credentials?|creds|(api[_-]?)?keys?|token|service[_-]account)(/|(\.\w+)*$)",
     re.I,
 )
 _TEST = re.compile(r"(^|/)(tests?|__tests__|testing)/|(^|/)(test_|conftest\.|tests?\.)[^/]*$|[._](test|spec)\.\w+$")
@@ -35,6 +35,10 @@ _TEST = re.compile(r"(^|/)(tests?|__tests__|testing)/|(^|/)(test_|conftest\.|tes
 
 def is_test(path: str) -> bool:
     return bool(_TEST.search(path))
+
+
+def may_hold_secrets(path: str) -> bool:
+    return bool(_SECRET_FILE.search(path))
 
 
 @dataclass(eq=False)
@@ -139,7 +143,7 @@ class Repository:
 
     def _text(self, path: str) -> str:
         real = self.root / path if path in self._regular else self._target(path)
-        if _SECRET_FILE.search(path):
+        if may_hold_secrets(path) and not path.endswith(".py"):
             raise ValueError("named like a file of credentials")
         limit = MAX_NOTEBOOK_BYTES if path.lower().endswith(".ipynb") else MAX_FILE_BYTES
         if real.stat().st_size > limit:
@@ -150,7 +154,7 @@ class Repository:
         real = (self.root / path).resolve()
         if not real.is_relative_to(self.root):
             raise ValueError("a link that leads out of the repository")
-        if _SECRET_FILE.search(real.relative_to(self.root).as_posix()):
+        if may_hold_secrets(real.relative_to(self.root).as_posix()):
             raise ValueError("named like a file of credentials")
         if not real.is_file():
             raise ValueError("not a file")

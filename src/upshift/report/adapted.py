@@ -36,7 +36,10 @@ def show(result: Reading, hint: str | None) -> None:
     else:
         screen.line(result.refusal, "bold")
         if result.meant:
-            screen.line(f"Model calls: {listing(dict.fromkeys(str(one.site) for one in result.meant), 3)}", indent=2)
+            screen.line(
+                f"Model calls: {listing(dict.fromkeys(str(one.site) for one in result.agents if one.unreadable), 3)}",
+                indent=2,
+            )
         if others := [one for one in result.agents if not one.unreadable]:
             screen.line("These other calls can be read, and --agent-hint N chooses one:", indent=2)
             _table(screen, result, others, _MOST_OTHERS)

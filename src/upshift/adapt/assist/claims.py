@@ -95,7 +95,7 @@ class Checker:
             raise Rejected("no such file was sent")
         if not 1 <= claim.line <= len(source.lines):
             raise Rejected("the file has no such line")
-        lines = source.lines[claim.line - 1 :]
+        lines = source.lines[claim.line - 1 : claim.line + 500]
         at = _squeezed("\n".join(lines)).find(quote := _squeezed(claim.quote))
         if not quote or not 0 <= at < len(_squeezed(lines[0])):
             raise Rejected("the quotation is not on that line")
@@ -119,9 +119,9 @@ class Checker:
     def _model(self, claim: Claim, source: Source, site: Site) -> Found:
         given = site.entries.get("model", ())
         token = self._literal(claim, source, given, "model")
-        if not re.fullmatch(r"[a-z][\w./:@-]{1,99}", token.word):
-            raise Rejected("it is not the name of a model")
         plain = list(self._names.resolved(given)) == [token]
+        if not re.fullmatch(r"[A-Za-z][\w./:@-]{1,99}", token.word) or not (plain or re.search(r"[\d-]", token.word)):
+            raise Rejected("it is not the name of a model")
         notes = () if token in given and plain else (_POINTED,) + ("other code may choose another",) * (not plain)
         return Found(token.word, (token.cite,), notes)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from upshift.adapt.assist.sites import SDK_CALL, URL
 from upshift.adapt.findings import Agent
 from upshift.adapt.keys import fit_to_send
-from upshift.adapt.repo import OTHER_CODE, PROSE, PYTHON, Repository, Source, is_test
+from upshift.adapt.repo import OTHER_CODE, PROSE, PYTHON, Repository, Source, is_test, may_hold_secrets
 
 MAX_FIRST_FILES = 8
 MAX_EXCERPT_CHARS = 12_000
@@ -95,6 +95,8 @@ class Excerpts:
 
     def _take(self, source: Source, centres: Iterable[int]) -> list[Excerpt]:
         """The lines around each centre in turn that were not yet sent, while there is room."""
+        if may_hold_secrets(source.path):
+            return []
         lines, room = fit_to_send(source.text).split("\n"), min(MAX_EXCERPT_CHARS, self._left)
         taken: dict[int, str] = {}
         for centre in centres:

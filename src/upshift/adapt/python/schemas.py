@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import inspect
+import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -46,6 +47,14 @@ def as_value(found: Found) -> Value:
         return new_seq(map(convert, data), trail) if isinstance(data, list) else Const(data, trail=trail)
 
     return convert(found.value)
+
+
+def _json(value: Value) -> object:
+    """The value, if it is known in full and JSON can hold it, or `ValueError`."""
+    try:
+        return json.loads(json.dumps(literal(value), allow_nan=False))
+    except TypeError:
+        raise ValueError from None
 
 
 def of_model(m: "Machine", cls: Class) -> Found:
@@ -94,7 +103,7 @@ class Builder:
             factory = isinstance(default, Ext) and default.args and "default_factory" in default.args.named
             if not factory and (value := objects.default_of(self._m, default)):
                 with contextlib.suppress(ValueError):
-                    schema["default"] = literal(value.slots.get("value", value) if isinstance(value, Obj) else value)
+                    schema["default"] = _json(value.slots.get("value", value) if isinstance(value, Obj) else value)
             elif not factory and "default" not in schema and not (isinstance(hint, Ext) and hint.name == "NotRequired"):
                 required.append(name)
             properties[name] = dict(sorted(schema.items()))
@@ -154,7 +163,7 @@ class Builder:
 
     def _choices(self, values: Sequence[Value]) -> Json:
         try:
-            known = [literal(value) for value in values]
+            known = [_json(value) for value in values]
         except ValueError:
             self.gaps.append("the values of an enumeration")
             return {}
@@ -171,7 +180,7 @@ class Builder:
         keys |= {name: name for name in _KEPT}
         for name, value in field.args.named.items():
             try:
-                schema |= {keys[name]: literal(value)} if name in keys else {}
+                schema |= {keys[name]: _json(value)} if name in keys else {}
             except ValueError:
                 self.gaps.append(f"the {name} of a field")
         return schema

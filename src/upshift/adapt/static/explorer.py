@@ -70,7 +70,7 @@ class Explorer:
                 yield from agents
 
     def agents(self) -> list[Agent]:
-        repo, found = self.repo, list(self._from_scripts())
+        repo, found = self.repo, _without_stand_ins(list(self._from_scripts()))
         seen = {agent.site for agent in found}
         found += [
             agent
@@ -153,7 +153,21 @@ class Explorer:
                     frame.deadline += MAX_STEPS
                     agents += _with_checks(watch.take(m), func)
                     m.heap.undo(frame.exits[0].mark)
+        for agent in agents:
+            agent.entry = func.name
         return agents
+
+
+def _without_stand_ins(agents: list[Agent]) -> list[Agent]:
+    """A function's defaults stand in for a caller only until a real one is seen."""
+    called = {
+        (agent.site, name)
+        for agent in agents
+        if agent.by_default and agent.prompt.value is not None
+        for name in agent.symbols
+        if name != agent.entry
+    }
+    return [agent for agent in agents if agent.drafts or (agent.site, agent.entry) not in called]
 
 
 def _owners(m: Machine, func: Func) -> Sequence[Value | None]:
