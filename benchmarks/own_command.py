@@ -49,6 +49,7 @@ def _of(project: str, model: str, refusing: str, repair: str) -> list[Trial]:
     return [Trial(name, project, PYTEST, (model, candidate), want, env) for name, candidate, want, env in rows]
 
 
+ADAPTIVE = 'Set thinking to {"type":"adaptive"}; set reasoning_effort to "medium"'
 ROUTED = "SAFE WITH PATCH; wire; Route to the responses endpoint"
 TRIALS = [
     Trial("same", "node", NODE, (GPT, f"{GPT}-same"), "SAFE; wire"),
@@ -58,13 +59,13 @@ TRIALS = [
     Trial(
         "script breaks", "openai_sdk", "python smoke.py", (GPT, f"{GPT}-wrong"), "STAY PINNED; wire; regressed command"
     ),
-    *_of("pydantic_ai", CLAUDE, "claude-opus-4-7", 'Set thinking to {"type":"adaptive"} at desk.py:11'),
+    *_of("pydantic_ai", CLAUDE, "claude-opus-4-7", f"{ADAPTIVE} at desk.py:11"),
     Trial(
         "chat to Responses, streamed",
         "pydantic_ai",
         PYTEST,
         (GPT, SOL),
-        ROUTED,
+        f"{ROUTED} at desk.py:12",
         STREAM | {"MODEL": f"openai-chat:{GPT}"},
     ),
     Trial(

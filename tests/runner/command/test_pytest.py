@@ -27,8 +27,8 @@ def test_a_test_that_needs_another_is_run_with_it():
         def test_first(): done.append(ask("A1"))
         def test_second(): assert "cancelled" in ask("C3") and done
     """
-    done = upgrade("new-wrong", suite(text), "--n 3 --max-n 5 --no-repair --workers 2")
-    assert verdict()["regressed"] == ["test_desk.test_second"]
+    done = run(suite(text), "--n 2 --case test_desk.test_second --json")
+    assert done.json["cases"]["test_desk.test_second"] == {"passed": 2, "failed": 0, "lost": 0}
     assert "not seen to pass alone" in done.err
 
 
