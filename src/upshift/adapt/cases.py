@@ -48,7 +48,7 @@ def _said_in(readme: Source, names: set[str], *, anywhere: bool) -> Iterator[Dra
             lead = line
         elif line.endswith(":"):
             lead = f"{lead[:200]} {line}"
-        if said and " " in said and "$(" not in said:
+        if said and " " in said and "$(" not in said and not said.startswith("/"):
             yield Draft(said, readme.cite(number))
 
 
