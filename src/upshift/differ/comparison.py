@@ -86,7 +86,8 @@ class Comparison(BaseModel):
         )
 
     def labelled(self, label: Label) -> list[str]:
-        return [row.case_id for row in self.cases if row.label == label]
+        """Without the cases that have no rep on one side, of which nothing is known."""
+        return [row.case_id for row in self.cases if row.label == label and row.baseline.total and row.candidate.total]
 
 
 def require_same_measure(baseline: Run, suite: Suite, simulated: bool) -> None:
