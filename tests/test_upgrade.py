@@ -94,6 +94,7 @@ def test_baseline_broken(host):
 
 def test_an_empty_suite_is_inconclusive(host):
     write_agent(cases=[])
+    assert upshift("validate --agent agent --json").json["errors"][0].startswith("agent/cases/cases.json: has no case")
     done = upgrade()
     assert (done.code, done.result["verdict"], host.seen) == (3, "INCONCLUSIVE", [])
 

@@ -171,7 +171,6 @@ def test_a_mistake_in_a_check(check, said):
 @pytest.mark.parametrize(
     ("files", "said"),
     [
-        ({"cases": []}, "cases.json: has no case"),
         ({"cases": [note_case(0, id="a/../b")]}, "'a/../b' is not a valid name"),
         ({"cases": [note_case(0), note_case(0, id="NOTE0")]}, "entry 2: the id 'NOTE0' is taken by entry 1"),
         ({"cases": [note_case(0, user_messages=[])]}, "user_messages: list should have at least 1 item"),

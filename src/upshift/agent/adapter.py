@@ -157,8 +157,6 @@ def load_cases(path: Path) -> tuple[dict[str, Case], dict[str, str]]:
     """The cases by id, and a hash of what each one asks and checks."""
     raw = read_json(path)
     cases = validated(TypeAdapter(list[Case]), raw, path)
-    if not cases:
-        raise InputError(f"{path}: has no case, so there is nothing to compare. Add one; ADAPTER.md has an example.")
     seen: dict[str, int] = {}
     for number, case in enumerate(cases, 1):
         if (first := seen.setdefault(case.id.lower(), number)) != number:

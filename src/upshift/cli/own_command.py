@@ -4,13 +4,14 @@ import os
 import re
 import sys
 from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
 
-from upshift.capture.guard import Listen
-from upshift.capture.upstream import choose_upstreams
-from upshift.differ.rule import Rule
 from upshift.errors import InputError
-from upshift.runner.command.launch import Command
 from upshift.words import inert, plural
+
+if TYPE_CHECKING:
+    from upshift.differ.rule import Rule
+    from upshift.runner.command.launch import Command
 
 _FOR_THE_PROVIDERS = ("OPENAI_", "ANTHROPIC_")
 
@@ -33,12 +34,16 @@ def parse(
     upstream: str | None,
     from_dotenv: Collection[str],
     others: Mapping[str, object],
-) -> Command | None:
+) -> "Command | None":
     """`others` are the flags that only an agent's folder can use."""
     if not words:
         if flag := "--model-env" * (model_env is not None) or "--upstream" * (upstream is not None):
             raise InputError(f"{flag} is for your own command. Put that last, as in `-- pytest tests/agent`.")
         return None
+    from upshift.capture.guard import Listen
+    from upshift.capture.upstream import choose_upstreams
+    from upshift.runner.command.launch import Command
+
     if sys.argv[-len(words) - 1 :] != ["--", *words]:
         raise InputError(
             f"Unexpected argument {words[0]!r}. An agent's folder follows --agent, and your own command follows `--`."
@@ -60,7 +65,9 @@ def require_model(named: str | None, flag: str) -> str:
     return (named or "").strip()
 
 
-def announce(command: Command, n: int, rule: Rule | None = None, repairs: int = 0, *, dry_run: bool = False) -> None:
+def announce(
+    command: "Command", n: int, rule: "Rule | None" = None, repairs: int = 0, *, dry_run: bool = False
+) -> None:
     """Tests can have side effects, so this is said even under --quiet. Without a rule there is one model."""
     times = plural(n, "time") + " on each model" * bool(rule and not rule.recorded)
     text = f"`{command}` {'would' if dry_run else 'will'} run in this folder, with its side effects, at least {times}."

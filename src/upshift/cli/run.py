@@ -41,7 +41,6 @@ def run(
     from upshift.cli.output import print_json
     from upshift.cli.progress import Progress
     from upshift.report.runs import show_run
-    from upshift.runner.command.survey import Survey
     from upshift.runner.native.consent import RunnerFlags
     from upshift.runner.runner import Hosts, Options
     from upshift.runner.single import choose_cases, run_once
@@ -59,6 +58,8 @@ def run(
     with Progress(quiet) as progress:
         source: Source
         if own:
+            from upshift.runner.command.survey import Survey
+
             model = own_command.require_model(model, "--model")
             survey = Survey(own, [model], id_for(own.name, model), options, progress, workers)
             own_command.announce(own, n)

@@ -64,7 +64,6 @@ def upgrade(
     from upshift.differ.rule import Rule
     from upshift.report.estimated import show_estimate
     from upshift.report.terminal import show_result
-    from upshift.runner.command.survey import Survey
     from upshift.runner.native.consent import RunnerFlags
     from upshift.runner.runner import Hosts, Options
     from upshift.runner.source import Source
@@ -98,6 +97,8 @@ def upgrade(
     with Progress(quiet) as progress:
         source: Source
         if own:
+            from upshift.runner.command.survey import Survey
+
             old_model = recorded.manifest.target.model if recorded else baseline_model
             models = own_command.require_model(old_model, "--baseline-model"), new_model
             survey = Survey(own, models, tag_for(own.name), options, progress, workers, recorded)

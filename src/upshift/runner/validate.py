@@ -59,6 +59,8 @@ async def validate(folder: Path, endpoint: Endpoint | None) -> Validation:
     try:
         agent = load_agent(folder, endpoint)
         found.name, found.cases_total, found.warnings = agent.config.name, len(agent.cases), list(agent.warnings)
+        if not agent.cases:
+            raise InputError(f"{folder / CASES_FILE}: has no case. Add one; ADAPTER.md has an example.")
         if isinstance(agent, NativeAgent):
             found.scope = "native_application"
             Tree.of(agent.workdir, Options().runs_root.resolve())

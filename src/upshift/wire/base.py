@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from upshift.episode import Stop, ToolCall, Turn, Usage
-from upshift.jsontext import Json, loads_or_text, objects
+from upshift.jsontext import Json, dig, loads_or_text, objects
 from upshift.setup import Endpoint, Setup
 
 Kept = dict[str, list[Json]]
@@ -250,6 +250,20 @@ def read_call(call_id: Any, name: Any, arguments: Any) -> ToolCall:
 def count(value: Any) -> int | None:
     """A token count, where the host gave a usable one."""
     return int(value) if isinstance(value, (int, float)) and 0 <= value < 1e12 else None
+
+
+def openai_usage(usage: Any, given: str, made: str) -> Usage | None:
+    """Both of OpenAI's endpoints count alike. `given` and `made` are the words that each has for the two sides."""
+    read, written = count(dig(usage, f"{given}_tokens")), count(dig(usage, f"{made}_tokens"))
+    if read is None or written is None:
+        return None
+    return Usage(
+        input_tokens=read,
+        output_tokens=written,
+        cached_input_tokens=count(dig(usage, f"{given}_tokens_details", "cached_tokens")) or 0,
+        cache_write_tokens=count(dig(usage, f"{given}_tokens_details", "cache_write_tokens")) or 0,
+        reasoning_tokens=count(dig(usage, f"{made}_tokens_details", "reasoning_tokens")),
+    )
 
 
 def word(value: Any) -> str | None:

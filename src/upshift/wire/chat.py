@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from upshift.episode import Stop, ToolCall, Usage
+from upshift.episode import Stop, ToolCall
 from upshift.jsontext import Json, dig, objects
 from upshift.wire import sse
 from upshift.wire.base import (
@@ -14,6 +14,7 @@ from upshift.wire.base import (
     arguments_text,
     content_text,
     count,
+    openai_usage,
     read_call,
     word,
 )
@@ -78,7 +79,15 @@ class Chat(Wire):
         if message.get("refusal"):
             text, stop = text or str(message["refusal"]), "refusal"
         blocks = ["text"] * bool(text) + ["tool_call"] * len(calls)
-        return Reply(text, calls, stop, blocks, _usage(body.get("usage")), word(body.get("service_tier")), [message])
+        return Reply(
+            text,
+            calls,
+            stop,
+            blocks,
+            openai_usage(body.get("usage"), "prompt", "completion"),
+            word(body.get("service_tier")),
+            [message],
+        )
 
     def write_reply(self, reply: Reply, model: str, reply_id: str) -> Json:
         [message] = self.write_history([Message("assistant", reply.text, reply.calls)])
@@ -178,16 +187,3 @@ def _call_for(calls: list[Json], piece: Json) -> Json:
             return call
     calls.append({})
     return calls[-1]
-
-
-def _usage(usage: Any) -> Usage | None:
-    given, made = count(dig(usage, "prompt_tokens")), count(dig(usage, "completion_tokens"))
-    if given is None or made is None:
-        return None
-    return Usage(
-        input_tokens=given,
-        output_tokens=made,
-        cached_input_tokens=count(dig(usage, "prompt_tokens_details", "cached_tokens")) or 0,
-        cache_write_tokens=count(dig(usage, "prompt_tokens_details", "cache_write_tokens")) or 0,
-        reasoning_tokens=count(dig(usage, "completion_tokens_details", "reasoning_tokens")),
-    )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from upshift.episode import Stop, ToolCall, Usage
+from upshift.episode import Stop, ToolCall
 from upshift.jsontext import Json, dig, objects
 from upshift.wire import sse
 from upshift.wire.base import (
@@ -15,7 +15,7 @@ from upshift.wire.base import (
     Wire,
     arguments_text,
     content_text,
-    count,
+    openai_usage,
     read_call,
     word,
 )
@@ -146,7 +146,15 @@ class Responses(Wire):
         if refusals := [str(part.get("refusal")) for part in parts if part.get("type") == "refusal"]:
             text, stop = text or "".join(refusals), "refusal"
         blocks = [_BLOCKS.get(kind, kind) for kind in (str(item.get("type")) for item in output)]
-        return Reply(text, calls, stop, blocks, _usage(body.get("usage")), word(body.get("service_tier")), output)
+        return Reply(
+            text,
+            calls,
+            stop,
+            blocks,
+            openai_usage(body.get("usage"), "input", "output"),
+            word(body.get("service_tier")),
+            output,
+        )
 
     def write_reply(self, reply: Reply, model: str, reply_id: str) -> Json:
         output: list[Json] = []
@@ -224,16 +232,3 @@ def _read_call(item: Json) -> ToolCall:
 
 def _write_call(call: ToolCall) -> Json:
     return {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments_text(call)}
-
-
-def _usage(usage: Any) -> Usage | None:
-    given, made = count(dig(usage, "input_tokens")), count(dig(usage, "output_tokens"))
-    if given is None or made is None:
-        return None
-    return Usage(
-        input_tokens=given,
-        output_tokens=made,
-        cached_input_tokens=count(dig(usage, "input_tokens_details", "cached_tokens")) or 0,
-        cache_write_tokens=count(dig(usage, "input_tokens_details", "cache_write_tokens")) or 0,
-        reasoning_tokens=count(dig(usage, "output_tokens_details", "reasoning_tokens")),
-    )
