@@ -9,7 +9,7 @@ from upshift.edits import Repair, edits_of
 from upshift.episode import Episode
 from upshift.repair.adviser import Adviser
 from upshift.repair.drift_plays import repairs_for
-from upshift.repair.failures import Failure, failures
+from upshift.repair.failures import Failure
 from upshift.repair.gate import Position, Stage
 from upshift.repair.ledger import Stack
 from upshift.repair.playbook import DIAGNOSES, more_effort, plays_for
@@ -54,14 +54,14 @@ class Proposals:
             for candidate in self._for_drift(position.stack):
                 yield candidate
             return
-        baseline, run = self._trials.baseline(), self._trials.run(position.stack, "verify")
-        found = failures(baseline, run, position.decision, position.targets)
+        baseline, found = self._trials.baseline(), self._trials.failures(position)
         for failure in found:
             if complaint := self._probe.complaint(failure.example, position.stack):
                 chains = self._probe.chains(position.stack, complaint, [failure.example.case_id])
                 async for chain in chains:
                     self._other_ways.append((chain, chains))
-                    yield Candidate(chain, _aim(position, failure.cases), unblocks=True)
+                    recurs = functools.partial(self._recurs, failure)
+                    yield Candidate(chain, _aim(position, failure.cases), unblocks=True, recurs=recurs)
         hopeless = {case for failure in found if _beyond_edits(failure) for case in failure.main_cases}
         open_ = [failure for failure in found if not _beyond_edits(failure) and set(failure.cases) - hopeless]
         if not open_:
@@ -77,6 +77,11 @@ class Proposals:
         if self._adviser and (setup := self._setup(position.stack, open_[0].example)):
             async for repair in self._adviser.advise(setup, baseline, open_):
                 yield Candidate((repair,), cases)
+
+    def _recurs(self, failure: Failure, position: Position) -> bool:
+        """Whether a rejection still shows in the case that was probed for it."""
+        baseline, run = self._trials.baseline(), self._trials.run(position.stack, "verify")
+        return any(f.key == failure.key for f in failures(baseline, run, position.decision, [failure.example.case_id]))
 
     def _setup(self, stack: Stack, episode: Episode) -> Setup | None:
         runner = self._trials.runner

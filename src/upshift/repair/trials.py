@@ -1,30 +1,44 @@
 """The real runs behind an upgrade, each named for the stack and the stage that it tests."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from upshift.differ.drift.finding import Drift
 from upshift.differ.drift.measure import between_runs
 from upshift.differ.rule import Outcomes, Rule
 from upshift.edits import edits_of
 from upshift.episode import Ending
+from upshift.errors import InputError
 from upshift.jsontext import digest
 from upshift.recorder.manifest import Target
 from upshift.recorder.run import Run
 from upshift.recorder.store import first_run_ids
-from upshift.repair.gate import Stage
+from upshift.repair.failures import Failure, failures
+from upshift.repair.gate import Position, Stage
 from upshift.repair.ledger import Stack
 from upshift.runner.runner import Runner
+
+
+def _is_candidates_run(run: Run, root: Path, tag: str) -> bool:
+    ours = run.manifest.tag == tag or run.id == first_run_ids(tag)[1]
+    return ours and not run.id.endswith("baseline") and run.path.resolve().parent == root.resolve()
 
 
 class Trials:
     def __init__(self, runner: Runner, tag: str, baseline: Target | Run | None, candidate: Target) -> None:
         """`baseline` is a model to run, or a recorded run. A probe has neither."""
+        if isinstance(baseline, Run) and _is_candidates_run(baseline, runner.options.runs_root, tag):
+            raise InputError(
+                f"{baseline.path}: is a run of the candidate under this tag, so it cannot be the baseline too. "
+                "Give --baseline-run a run of the old model, or choose another --tag."
+            )
         self.runner = runner
         self.tag = tag
         self.target = candidate
         self.rule = Rule(runner.options.n, runner.options.max_n, recorded=isinstance(baseline, Run))
         self._baseline = baseline
         self._runs: dict[tuple[str, str], Run] = {}
+        self._failures: dict[object, list[Failure]] = {}
         self._drifts: dict[tuple[str, int], Drift] = {}
 
     def baseline(self, stage: Stage = "verify") -> Run:
@@ -78,6 +92,14 @@ class Trials:
             if run.manifest.edits and 2 * len(lost) > run.size:
                 return f"an outage took a repair's trial ({run.episode(*lost[0]).problem})."
         return None
+
+    def failures(self, position: Position, stage: Stage = "verify") -> list[Failure]:
+        """How a position's targets fail."""
+        run, decision = self.run(position.stack, stage), position.decision
+        key = run.id, tuple((case, decision.cases[case].reps) for case in position.targets)
+        if key not in self._failures:
+            self._failures[key] = failures(self.baseline(stage), run, decision, position.targets)
+        return self._failures[key]
 
     def drift(self, stack: Stack, stage: Stage, reps: int | None = None) -> Drift:
         """Drift on the first look's reps: the later ones went only to suspects."""

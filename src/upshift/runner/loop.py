@@ -32,6 +32,7 @@ class AdapterSource(Source):
         self._workers = workers or DEFAULT_WORKERS
         self._backend = load_backend(adapter)
         self._idle: list[Sidecar] = []
+        self._startable: set[str] = set()
         self._cache_keys: dict[str, str] = {}
         self.suite = Suite(
             name=adapter.config.name,
@@ -62,8 +63,11 @@ class AdapterSource(Source):
         )
         sidecar = self._idle.pop() if self._idle else Sidecar()
         timeout = self._config.backend_timeout_s
+        tools = Tools(self._backend.create, case.initial_state)
         try:
-            tools = await sidecar.run(lambda: Tools(self._backend.create, case.initial_state), timeout)
+            if case.id not in self._startable:  # Until it has started once, find out before a call is paid for.
+                await sidecar.run(tools.start, timeout)
+                self._startable.add(case.id)
             episode.ending = await self._converse(job, case, episode, shop, sidecar, tools)
             await sidecar.run(lambda: _judge(episode, case, tools), timeout)
         except HarnessError as error:

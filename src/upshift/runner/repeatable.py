@@ -74,7 +74,8 @@ async def play_twice(
             run = functools.partial(sidecar.run, timeout_s=adapter.config.backend_timeout_s)
             seen = {}
             try:
-                tools = await run(lambda: Tools(create, case.initial_state))
+                tools = Tools(create, case.initial_state)
+                await run(tools.start)
                 for number, call in enumerate((call.model_copy() for call in calls), 1):
                     try:
                         await run(functools.partial(tools.execute, [call]))

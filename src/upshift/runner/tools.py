@@ -24,21 +24,30 @@ def _copy(value: Any) -> Any:
 class Tools:
     def __init__(self, create: Callable[[Any], Any], initial_state: Any) -> None:
         self._loop: asyncio.Runner | None = None
-        self._backend = self._settled(create(_copy(initial_state)))
-        for method in ("execute", "state"):
-            if not callable(getattr(self._backend, method, None)):
-                raise HarnessError(f"{BACKEND_FILE}: the object that create_backend returns has no {method}(). Add it.")
+        self._create, self._initial_state = create, initial_state
+        self._backend: Any = None
+
+    def start(self) -> Any:
+        """The backend, made on first use."""
+        if self._backend is None:
+            made = self._settled(self._create(_copy(self._initial_state)))
+            if lacking := [method for method in ("execute", "state") if not callable(getattr(made, method, None))]:
+                raise HarnessError(
+                    f"{BACKEND_FILE}: the object that create_backend returns has no {lacking[0]}(). Add it."
+                )
+            self._backend = made
+        return self._backend
 
     def execute(self, calls: Sequence[ToolCall]) -> None:
         for call in calls:
-            result = self._snapshot(self._backend.execute(call.name, _copy(call.arguments)), f"execute({call.name!r})")
+            result = self._snapshot(self.start().execute(call.name, _copy(call.arguments)), f"execute({call.name!r})")
             if isinstance(result, dict) and result.get(REPLAY_KEY) in ("tolerant", "gap"):
                 call.replay = result.pop(REPLAY_KEY)
             call.result = result["_text"] if isinstance(result, dict) and result.keys() == {"_text"} else result
 
     def final_state(self) -> Any:
         try:
-            return self._snapshot(self._backend.state(), "state()")
+            return self._snapshot(self.start().state(), "state()")
         finally:
             if self._loop:
                 self._loop.close()
