@@ -128,7 +128,8 @@ FRAMEWORKS = {
     f"Agent(name='Desk', model='gpt-4o', instructions='{LEND}.', tools=[renew])",
     "messages": f"from pydantic_ai import Agent\na = Agent('anthropic:claude-haiku-4-5', system_prompt='{LEND}.')\n"
     f"@a.tool_plain{RENEW}",
-    "chat_completions": f"from langchain.agents import create_agent\n{RENEW}"
+    "chat_completions": f"from langchain.agents import create_agent\nfrom langchain.tools import tool\n"
+    f"@tool(parse_docstring=True){RENEW}"
     f"create_agent('openai:gpt-4o', tools=[renew], system_prompt='{LEND}.')",
 }
 

@@ -14,7 +14,7 @@ from upshift.adapt.repo import OTHER_CODE, Repository
 from upshift.adapt.static.explorer import Explorer
 from upshift.adapt.static.plugins import add_plugins
 from upshift.adapt.summary import Reading, markdown
-from upshift.words import plural
+from upshift.words import listing, plural
 
 Assistant = Callable[[Repository, Agent | None, str | None], tuple[list[Agent], Consulted | None]]
 """Asks a model for the agents of a repository, or for what one agent lacks."""
@@ -30,6 +30,9 @@ def adapt_source(source: str, out: Path, hint: str | None = None, assistant: Ass
         _choose(result, hint, installed)
         if explorer.cut_short or explorer.hurried:
             result.notes.append("The limit on evaluation was reached, so some code was not followed. Name a sub-path.")
+        if unread := [path for path in explorer.imports.callers if path in repo.skipped and repo.in_focus(path)]:
+            why = listing((repo.skipped[path] for path in unread), 3)
+            result.notes.append(f"{plural(len(unread), 'file')} that may hold an agent could not be read: {why}.")
         if len(result.meant) == 1:
             add_plugins(explorer.modules, result.meant[0])
         if assistant:

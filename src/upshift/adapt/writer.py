@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from upshift.adapt.findings import Agent, Found, hole, marker, tool_name
+from upshift.adapt.findings import MARKER, Agent, Found, hole, marker, tool_name
 from upshift.adapt.keys import without_keys
 from upshift.agent.adapter import BACKEND_FILE, CASES_FILE, CONFIG_FILE
 from upshift.agent.models import Params, Tool
@@ -68,6 +68,8 @@ def make_loadable(agent: Agent) -> None:
         secret = _holds_secret(found.value)
         checked = _checked(found, TypeAdapter(Params), {name: found.value})
         agent.params[name] = hole("it holds a credential", *found.cites) if secret else checked
+    if (prompt := agent.prompt).value is not None and prompt.gaps and not MARKER.search(prompt.value):
+        agent.prompt = replace(prompt, value="\n\n".join(filter(None, [prompt.value, marker(prompt.gaps[0])])))
     if (prompt := agent.prompt).value and (clean := without_keys(prompt.value)) != prompt.value:
         agent.prompt = replace(prompt, value=clean, gaps=(*prompt.gaps, f"a credential, now {REDACTED}"))
 

@@ -1,10 +1,13 @@
 """Lists and dictionaries."""
 
+import functools
 from collections.abc import Hashable, Sequence
+from typing import cast
 
 from upshift.adapt.python.heap import Heap
 from upshift.adapt.python.values import (
     ABSENT,
+    ENUMS,
     ITEMS,
     OPEN,
     Args,
@@ -26,6 +29,7 @@ from upshift.adapt.python.values import (
     is_maybe,
     is_none,
     new_seq,
+    once_each,
     options,
     rest,
     resting_on,
@@ -147,14 +151,32 @@ def put(heap: Heap, holder: Map, key: Hashable, value: Value) -> None:
     heap.write(holder, key, value)
 
 
-def copied(value: Value, depth: int = 0) -> Value:
-    """A copy of a list or a dictionary, and of those inside it down to `depth`."""
-    if isinstance(value, Seq):
-        return new_seq((copied(item, depth - 1) if depth else item for item in value.items), value.trail)
-    if isinstance(value, Map):
-        slots = {key: copied(held, depth - 1) if depth else held for key, held in value.slots.items()}
-        return Map(slots=slots, trail=value.trail)
-    return value
+def remove(heap: Heap, holder: Map, key: Hashable, where: Trail) -> None:
+    """A key that is not known may be any of them."""
+    if key is not OPEN:
+        heap.write(holder, key, ABSENT)
+        return
+    for name, old in holder.entries.items():
+        heap.write(holder, name, either([ABSENT, old], trail=where))
+
+
+def copied(value: Value, depth: int = 0, *, instances: bool = False) -> Value:
+    """A copy of a list or a dictionary, and of those inside it down to `depth`. Each is copied once for a depth."""
+
+    @functools.cache
+    def copy(one: Value, left: int) -> Value:
+        if left >= 0 and isinstance(one, Seq):
+            return new_seq((copy(item, left - 1) for item in one.items), one.trail, one.kind)
+        if left >= 0 and isinstance(one, Map):
+            return Map(slots={key: copy(held, left - 1) for key, held in one.slots.items()}, trail=one.trail)
+        if left >= 0 and instances and isinstance(one, Obj) and one.cls and not one.cls.extends(*ENUMS):
+            slots = {key: copy(held, left - 1) for key, held in one.slots.items()}
+            return Obj(
+                one.cls, cast(Map, copy(one.mapping, left)) if one.mapping else None, slots=slots, trail=one.trail
+            )
+        return one
+
+    return copy(value, depth)
 
 
 def blur(heap: Heap, value: Value, gap: Unknown) -> None:
@@ -186,7 +208,7 @@ def seq_method(heap: Heap, holder: Seq, name: str, args: Args, gap: Unknown) -> 
         items, result = [rest(gap)], gap
     else:
         return copied(holder) if name == "copy" else gap
-    heap.write(holder, ITEMS, bounded(items))
+    heap.write(holder, ITEMS, bounded(once_each(items) if holder.kind == "set" else items))
     return result
 
 
@@ -201,9 +223,11 @@ def map_method(heap: Heap, holder: Map, name: str, args: Args, gap: Unknown) -> 
         found = look_up(holder, key, default or (None if name == "pop" else NONE))
         if name == "setdefault":
             put(heap, holder, key_of(key), found)
-        elif name == "pop" and key_of(key) is not OPEN:
-            heap.write(holder, key_of(key), ABSENT)
+        elif name == "pop":
+            remove(heap, holder, key_of(key), gap.trail)
         return found
+    if name == "popitem":
+        remove(heap, holder, OPEN, gap.trail)
     if name in ("update", "__init__"):
         merge_into(heap, holder, key or NONE)
         merge_into(heap, holder, as_map(args))

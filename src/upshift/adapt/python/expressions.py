@@ -2,7 +2,7 @@
 
 import ast
 import builtins
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from upshift.adapt.python import objects, operators, strings
@@ -24,7 +24,6 @@ from upshift.adapt.python.values import (
     Const,
     Ext,
     Func,
-    Holder,
     Map,
     Obj,
     Rest,
@@ -66,7 +65,7 @@ def evaluate(m: "Machine", node: ast.expr) -> Value:
             return strings.concat([_field(m, part) for part in node.values], here)
         case ast.List() | ast.Tuple() | ast.Set():
             here = m.here
-            return new_seq(_spread(m, node.elts), here)
+            return new_seq(_spread(m, node.elts), here, type(node).__name__.lower())
         case ast.Dict():
             return _dictionary(m, node)
         case ast.Subscript(slice=ast.Slice() as part):
@@ -94,11 +93,16 @@ def evaluate(m: "Machine", node: ast.expr) -> Value:
             assign(m, node.target, value := evaluate(m, node.value))
             return value
         case ast.Lambda():
-            return Func(node, m.frame.scope, trail=m.here)
+            return function(m, node)
         case ast.Yield() | ast.YieldFrom() if yields := m.frame.yields:
             given = Args([evaluate(m, node.value) if node.value else NONE])
             seq_method(m.heap, yields, "append" if isinstance(node, ast.Yield) else "extend", given, m.gap("yield"))
     return m.gap("a value that the code works out")
+
+
+def function(m: "Machine", node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> Func:
+    names = (one for one in (*node.args.defaults, *node.args.kw_defaults) if isinstance(one, ast.Name))
+    return Func(node, m.frame.scope, defaults={one: look_up_name(m, one.id) for one in names}, trail=m.here)
 
 
 def look_up_name(m: "Machine", name: str) -> Value:
@@ -208,7 +212,7 @@ def _comprehension(m: "Machine", node: ast.ListComp | ast.SetComp | ast.Generato
 
     m.frame.scope = Scope(around.source, around)
     try:
-        items = new_seq(produce(node.generators), here)
+        items = new_seq(produce(node.generators), here, "set" if isinstance(node, ast.SetComp) else "list")
     finally:
         m.frame.scope = around
     return assuming(operators.pairs(m, items) if isinstance(node, ast.DictComp) else items, *assumed)
@@ -221,13 +225,10 @@ def assign(m: "Machine", target: ast.expr, value: Value) -> None:
             if isinstance(value, Ext) and value.args:
                 value.slots.setdefault(objects.VARIABLE, Const(target.id))
         case ast.Attribute():
-            for holder in options(evaluate(m, target.value)):
-                if isinstance(holder, Holder) and not isinstance(holder, (Seq, Map)):
-                    m.heap.write(holder, target.attr, value)
-                elif isinstance(holder, Func):
-                    holder.attributes[target.attr] = value
+            change(m, evaluate(m, target.value), lambda holder: objects.set_attribute(m, holder, target.attr, value))
         case ast.Subscript():
-            _store(m, evaluate(m, target.value), evaluate(m, target.slice), value)
+            holders, key = evaluate(m, target.value), evaluate(m, target.slice)
+            change(m, holders, lambda holder: _store(m, holder, key, value))
         case ast.Tuple() | ast.List():
             shapes = [elements(one) for one in options(value)]
             for index, part in enumerate(target.elts):
@@ -242,15 +243,25 @@ def _part(m: "Machine", whole: Value) -> Unknown:
     return Unknown(gap.label, gap.path, trail=gap.trail.plus(m.here))
 
 
-def _store(m: "Machine", holders: Value, key: Value, value: Value) -> None:
-    for holder in options(holders):
-        holder = (holder.mapping or holder) if isinstance(holder, Obj) else holder
-        if isinstance(holder, Map):
-            put(m.heap, holder, key_of(key), value)
-        elif isinstance(holder, Seq):
-            items, old = list(holder.items), operators.item(m, holder, key)
-            if isinstance(key, Const) and not isinstance(old, Unknown):
-                items[key.value] = value
-            else:
-                items = [rest(m.gap("a list that the code rearranges"))]
-            m.heap.write(holder, ITEMS, bounded(items))
+def change(m: "Machine", holders: Value, edit: Callable[[Value], Value | None]) -> None:
+    """Where a name is one of several holders, each is changed on a path of its own."""
+    live = [one for one in options(holders) if not isinstance(one, Const)]
+    if len(live) == 1:
+        edit(live[0])
+    elif live:
+        m.any_of([lambda one=one: edit(one) or NONE for one in live])
+
+
+def _store(m: "Machine", holder: Value, key: Value, value: Value) -> None:
+    holder = (holder.mapping or holder) if isinstance(holder, Obj) else holder
+    if isinstance(holder, Map):
+        put(m.heap, holder, key_of(key), value)
+    elif isinstance(holder, Ext) and holder.path == ("os", "environ") and isinstance(key, Const):
+        m.heap.write(m.environ, key.value, value)
+    elif isinstance(holder, Seq):
+        items, old = list(holder.items), operators.item(m, holder, key)
+        if isinstance(key, Const) and not isinstance(old, Unknown):
+            items[key.value] = value
+        else:
+            items = [rest(m.gap("a list that the code rearranges"))]
+        m.heap.write(holder, ITEMS, bounded(items))

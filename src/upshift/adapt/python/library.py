@@ -7,7 +7,7 @@ import re
 from typing import TYPE_CHECKING
 
 from upshift.adapt.python import data, objects, operators, paths, schemas, strings
-from upshift.adapt.python.containers import NONE, as_map, copied, elements, merge_into, or_default
+from upshift.adapt.python.containers import NONE, as_map, copied, elements, merge_into, or_default, present
 from upshift.adapt.python.values import (
     Args,
     Class,
@@ -25,6 +25,8 @@ from upshift.adapt.python.values import (
     Value,
     Wrapped,
     assuming,
+    either,
+    is_maybe,
     new_seq,
     options,
     resting_on,
@@ -39,7 +41,7 @@ if TYPE_CHECKING:
     from upshift.adapt.python.machine import Machine
 
 _PARSERS = {"json": "json", "yaml": "yaml", "tomllib": "toml", "tomli": "toml", "toml": "toml"}
-_BUILT_IN_TYPES = {Seq: ("list", "Sequence", "Iterable"), Map: ("dict", "Mapping"), Text: ("str",)}
+_BUILT_IN_TYPES = {Seq: ("Sequence", "Iterable"), Map: ("dict", "Mapping"), Text: ("str",)}
 
 
 def call(m: "Machine", callee: Ext, args: Args) -> Value | None:
@@ -50,7 +52,7 @@ def call(m: "Machine", callee: Ext, args: Args) -> Value | None:
         case ("os", "getenv") | ("os", "environ", "get" | "setdefault"):
             name = string(first) or "a variable"
             default = None if is_secret_name(name) else args.get(1, "default") or NONE
-            return or_default(m.gap(f"${name}"), default)
+            return _variable(m, name, default, keep=callee.name == "setdefault")
         case ("os", "path", name) if isinstance(first, Const) and string(first) is not None:
             return paths.method(m, first, name, Args(args.positional[1:]))
         case ("pathlib", "Path" | "PurePath"):
@@ -76,7 +78,7 @@ def call(m: "Machine", callee: Ext, args: Args) -> Value | None:
                 if layout.get("indent") in (None, *range(9)):
                     return Wrapped("json", copied(first, 4), json.dumps(layout, default=str), trail=first.trail)
         case ("copy", "copy" | "deepcopy") if first:
-            return copied(first, 4 * (callee.name == "deepcopy"))
+            return copied(first, 4 * (callee.name == "deepcopy"), instances=True)
         case ("textwrap", "dedent") | ("inspect", "cleandoc") if isinstance(first, (Const, Text)):
             return strings.rewrite(first, lambda text: [strings.TIDIERS[".".join(callee.path)](text)])
         case ("inspect", "getdoc") if first:
@@ -93,7 +95,7 @@ def call(m: "Machine", callee: Ext, args: Args) -> Value | None:
         case ("asyncio", "run" | "wait_for"):
             return first
         case ("dataclasses", "asdict") if first:
-            return method(m, first, "model_dump", args)
+            return method(m, first, "model_dump", Args())
         case ("types", "SimpleNamespace"):
             return Obj(None, slots=as_map(args).slots)
         case ("string" | "jinja2", "Template") | ("jinja2", *_, "from_string") if first:
@@ -115,6 +117,16 @@ def call(m: "Machine", callee: Ext, args: Args) -> Value | None:
     return None
 
 
+def _variable(m: "Machine", name: str, default: Value | None, *, keep: bool) -> Value:
+    """An environment variable, which the program may have set itself."""
+    outside = or_default(m.gap(f"${name}"), default)
+    held = m.environ.slots.get(name, outside)
+    found = either([present(held), outside], trail=held.trail) if is_maybe(held) else held
+    if keep:
+        m.heap.write(m.environ, name, found)
+    return found
+
+
 def _builtin(m: "Machine", name: str, args: Args) -> Value | None:
     first, second, third = args.get(0), args.get(1), args.get(2)
     match name:
@@ -124,11 +136,8 @@ def _builtin(m: "Machine", name: str, args: Args) -> Value | None:
             merge_into(m.heap, made, as_map(args))
             return made
         case "list" | "tuple" | "set" | "frozenset" | "iter":
-            return (
-                new_seq(elements(objects.iterated(m, first)), m.here.plus(first.trail))
-                if first
-                else new_seq([], m.here)
-            )
+            items, kind = elements(objects.iterated(m, first)) if first else [], name.removeprefix("frozen")
+            return new_seq(items, m.here.plus(first.trail) if first else m.here, kind)
         case "super" if (func := m.frame.func) and (own := objects.parameters(func)):
             return Wrapped("super", m.frame.scope.slots.get(own[0].name, NONE))
         case "object":
@@ -138,7 +147,7 @@ def _builtin(m: "Machine", name: str, args: Args) -> Value | None:
     match name:
         case "str":
             return strings.concat([objects.as_text(m, first)], m.here)
-        case "int" | "float" if isinstance(first, Const):
+        case "int" | "float" if isinstance(first, Const) and not (second or args.named):
             with contextlib.suppress(ValueError, TypeError, OverflowError):
                 return Const(int(first.value) if name == "int" else float(first.value), trail=first.trail)
         case "bool":
@@ -169,7 +178,9 @@ def _builtin(m: "Machine", name: str, args: Args) -> Value | None:
             return operators.answer(m, there or None) if name == "hasattr" else found
         case "setattr" if isinstance(first, (Obj, Class, Scope)) and third:
             doubted = {key: assuming(old, "setattr leaves it as it is") for key, old in first.slots.items()}
-            for slot, value in [(string(second), third)] if string(second) else doubted.items():
+            if key := string(second):
+                objects.set_attribute(m, first, key, third)
+            for slot, value in () if key else doubted.items():
                 m.heap.write(first, slot, value)
             return NONE
     return None
@@ -208,7 +219,10 @@ def _is_instance(value: Value, kinds: Value) -> bool | None:
     if not isinstance(kinds, Ext) or (isinstance(value, (Func, Class)) and kinds.path[0] != "builtins"):
         return None
     if isinstance(value, Const):
-        return kinds.name == ("Path" if isinstance(value, PathName) else type(value.value).__name__)
+        own = ["Path"] if isinstance(value, PathName) else [one.__name__ for one in type(value.value).__mro__]
+        return kinds.name in own
+    if isinstance(value, Seq) and kinds.name.lower() in ("list", "tuple", "set"):
+        return kinds.name.lower() == value.kind
     names = _BUILT_IN_TYPES.get(type(value), ("type",) * isinstance(value, Class))
     return cls.extends(kinds.name) if cls else kinds.name in names
 
@@ -269,7 +283,7 @@ def method(m: "Machine", holder: Value, name: str, args: Args) -> Value | None:
         case Const(value=str()) | Text():
             m.step(len(string(holder) or "") // 2_000)
             return strings.method(holder, name, args)
-        case Wrapped(kind="file") if name == "read":
+        case Wrapped(kind="file") if name == "read" and not args.positional:
             return paths.read(m, holder.inner)
         case Wrapped(kind="json") if name == "encode":
             return holder
@@ -281,7 +295,7 @@ def method(m: "Machine", holder: Value, name: str, args: Args) -> Value | None:
         case (Class() as cls) | Obj(cls=Class() as cls) if name in ("model_json_schema", "schema"):
             return schemas.as_value(schemas.of_model(m, cls))
         case Obj() if name in ("model_dump", "dict"):
-            return Map(slots=dict(objects.field_values(holder)), trail=holder.trail)
+            return objects.dumped(holder, args)
         case Obj() if name == "__init__":
             objects.fill(m, holder, args)
             return NONE

@@ -95,13 +95,15 @@ class Machine:
         """Streamlit's, as it is on a first visit. Its keys are also its attributes."""
         self.written = Map()
         """The files that the program writes, by path."""
+        self.environ = Map()
+        """The environment variables that the program sets."""
         self.defined: dict[ast.AST, Func] = {}
         self.entered: set[ast.AST] = set()
         self.classes: list[Class] = []
         self.instances: list[Obj] = []
         self.off_default = 0
         """Above 0 on a path that is taken only if a default setting is changed."""
-        self.steps = self._model_calls = 0
+        self.steps = self.model_calls = 0
         self.allowance = MAX_STEPS
         self._too_long: set[ast.AST] = set()
 
@@ -142,7 +144,7 @@ class Machine:
         steps = steps if self.steps < self.allowance else min(steps, MAX_LATE_STEPS)
         deadline = min([self.steps + steps, *(frame.deadline for frame in self.frames[-1:])])
         with self.heap.marked() as mark:
-            self.frames.append(Frame(scope, [Exits(mark)], deadline, func, calls_before=self._model_calls))
+            self.frames.append(Frame(scope, [Exits(mark)], deadline, func, calls_before=self.model_calls))
             try:
                 yield self.frames[-1]
             finally:
@@ -185,7 +187,7 @@ class Machine:
             for node in cell:
                 allowed = steps if self.steps < self.allowance else MAX_LATE_STEPS
                 frame.deadline = min(self.steps + allowed, give_up)
-                frame.calls_before, frame.assumed = self._model_calls, ()
+                frame.calls_before, frame.assumed = self.model_calls, ()
                 try:
                     statements.run(self, [node])
                 except (OutOfSteps, RecursionError):
@@ -257,12 +259,12 @@ class Machine:
         path = callee.path if isinstance(callee, Ext) else ("?", *unknown(callee).path)
         owner = (callee if callee.args else callee.owner) if isinstance(callee, Ext) else None
         made = Ext(path, owner, args, trail=self.here)
-        self._model_calls += self._watch(self, made)
+        self.model_calls += self._watch(self, made)
         return made if isinstance(callee, Ext) else Unknown(unknown(callee).label, path[1:], trail=self.here)
 
     def _enter(self, func: Func, args: Args) -> Value:
         running = [frame for frame in self.frames if frame.func and frame.func.node is func.node]
-        if running and running[0].calls_before < self._model_calls:
+        if running and running[0].calls_before < self.model_calls:
             return self.gap(f"{func.name}()")
         if len(running) < _MAX_REENTRY and len(self.frames) < MAX_DEPTH and func.node not in self._too_long:
             self.entered.add(func.node)
@@ -305,9 +307,9 @@ class Machine:
         for parameter in objects.parameters(func):
             value = positional.pop(0) if positional and parameter.positional else None
             if value is None or isinstance(value, Rest):
-                value = objects.given(self, named.pop(parameter.name, None), parameter, func.scope, args.more, spread)
+                value = objects.given(self, named.pop(parameter.name, None), parameter, func, args.more, spread)
             scope.slots[parameter.name] = value
         if rest := func.node.args.vararg:
-            scope.slots[rest.arg] = new_seq(filter(None, positional))
+            scope.slots[rest.arg] = new_seq(filter(None, positional), kind="tuple")
         if keywords := func.node.args.kwarg:
             scope.slots[keywords.arg] = as_map(Args(named=named, more=args.more), self.here)

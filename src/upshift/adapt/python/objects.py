@@ -9,16 +9,19 @@ from typing import TYPE_CHECKING, NamedTuple
 from upshift.adapt.python import paths
 from upshift.adapt.python.containers import NONE, as_map, copied, merge_into, or_default, present
 from upshift.adapt.python.values import (
+    ENUMS,
     Args,
     Choice,
     Class,
     Const,
     Ext,
     Func,
+    Holder,
     Map,
     Obj,
     PathName,
     Scope,
+    Seq,
     Trail,
     Unknown,
     Value,
@@ -26,14 +29,16 @@ from upshift.adapt.python.values import (
     assuming,
     either,
     is_maybe,
+    is_none,
     new_seq,
+    string,
+    truth,
     unknown,
 )
 
 if TYPE_CHECKING:
     from upshift.adapt.python.machine import Machine
 
-ENUMS = ("Enum", "StrEnum", "IntEnum")
 EMPTY = ("inspect", "_empty")
 VARIABLE = object()
 """The slot of an outside object that holds the name of the first variable that it was given to."""
@@ -83,13 +88,21 @@ def fields(cls: Class) -> list[tuple[Parameter, Class]]:
 
 
 def given(
-    m: "Machine", value: Value | None, parameter: Parameter, scope: Scope, more: Value | None, spread: bool = False
+    m: "Machine",
+    value: Value | None,
+    parameter: Parameter,
+    owner: Func | Class,
+    more: Value | None,
+    spread: bool = False,
 ) -> Value:
     """What a parameter holds: the argument, or its default. `more` stands for arguments that cannot be seen."""
     if value is not None and not is_maybe(value):
         return value
     gap = Unknown(parameter.name, (parameter.name,), trail=m.here)
-    default = default_of(m, m.evaluate(parameter.default, scope)) if parameter.default and not spread else None
+    default = None
+    if parameter.default and not spread:
+        held = owner.defaults.get(parameter.default) if isinstance(owner, Func) else None
+        default = default_of(m, held or m.evaluate(parameter.default, owner.scope))
     if value is not None:
         return either([present(value), default or gap], getattr(value, "fork", 0), value.trail)
     if more is None:
@@ -158,7 +171,18 @@ def attribute(m: "Machine", holder: Value, name: str) -> Value:
         return present(found)
     gap = unknown(holder)
     label = f"{gap.label}.{name}" if isinstance(holder, Unknown) and len(gap.label) < 60 else name
+    label = gap.label if isinstance(holder, Unknown) and " " in gap.label else label
     return Unknown(label, (*gap.path[-6:], name), trail=gap.trail if isinstance(holder, Unknown) else m.here)
+
+
+def set_attribute(m: "Machine", holder: Value, name: str, value: Value) -> None:
+    declared = member(holder.cls, name) if isinstance(holder, Obj) and holder.cls else None
+    if isinstance(declared, Func) and (setter := declared.attributes.get("fset")):
+        m.call(setter, Args([holder, value]))
+    elif isinstance(holder, Holder) and not isinstance(holder, (Seq, Map)):
+        m.heap.write(holder, name, value)
+    elif isinstance(holder, Func):
+        holder.attributes[name] = value
 
 
 def _attribute(m: "Machine", holder: Value, name: str) -> Value | None:
@@ -209,7 +233,7 @@ def _outside(m: "Machine", holder: Ext, name: str) -> Value:
 def _of_class(m: "Machine", holder: Obj | Class, name: str, after: Class | None = None) -> Value | None:
     instance, cls = (holder, holder.cls) if isinstance(holder, Obj) else (None, holder)
     if instance and name == "__dict__":
-        return Map(slots=dict(instance.slots), trail=instance.trail)
+        return Map(slots=instance.slots, born=instance.born, trail=instance.trail)
     if cls is None:
         return None
     if (found := member(cls, name, after)) is None:
@@ -265,13 +289,35 @@ def fill(m: "Machine", made: Obj, args: Args) -> None:
         override = member(made.cls, field.name)
         if (value := args.get(index, field.name)) is None and override and override is not owner.slots.get(field.name):
             value = override
-        made.slots[field.name] = (
-            value if value and not is_maybe(value) else copied(given(m, value, field, owner.scope, more))
-        )
+        made.slots[field.name] = value if value and not is_maybe(value) else copied(given(m, value, field, owner, more))
+        if value or made.cls.extends("BaseSettings"):
+            for check in _validators(made.cls, field.name, "field_validator", "validator"):
+                made.slots[field.name] = m.call(check, Args([made.cls, made.slots[field.name]]))
+    for check in _validators(made.cls, None, "model_validator", "root_validator"):
+        if any(mark.args and string(mark.args.named.get("mode")) == "after" for mark in check.marks):
+            m.call(check, Args([made]))
+        else:
+            made.slots.update({k: assuming(v, f"{check.name}() leaves it as it is") for k, v in made.slots.items()})
     if finish := special(m, made, "__post_init__", "model_post_init"):
         m.call(finish, Args())
 
 
-def field_values(instance: Obj) -> Iterator[tuple[str, Value]]:
+def _validators(cls: Class, field: str | None, *decorators: str) -> Iterator[Func]:
+    for func in (held for known in reversed(cls.lineage) for held in known.slots.values() if isinstance(held, Func)):
+        mark = func.mark(*decorators)
+        if mark and (field is None or (mark.args and {field, "*"} & set(map(string, mark.args.positional)))):
+            yield func
+
+
+def dumped(instance: Obj, args: Args) -> Value | None:
+    """`model_dump`. None for an option that is not followed."""
     names = [field.name for field, _ in fields(instance.cls)] if instance.cls else []
-    return ((name, instance.slots[name]) for name in names if name in instance.slots)
+    slots = {name: instance.slots[name] for name in names if name in instance.slots}
+    for option, value in args.named.items():
+        if option in ("include", "exclude") and isinstance(value, Seq) and all(listed := set(map(string, value.items))):
+            slots = {name: held for name, held in slots.items() if (name in listed) == (option == "include")}
+        elif option == "exclude_none" and truth(value):
+            slots = {name: held for name, held in slots.items() if not is_none(held)}
+        elif option != "mode" and truth(value) is not False:
+            return None
+    return Map(slots=dict(slots.items()), trail=instance.trail)

@@ -76,7 +76,7 @@ def binary(m: "Machine", op: ast.operator, left: Value, right: Value) -> Value:
             return strings.concat([left, right], Trail())
         case ast.Add() if any(isinstance(one, Seq) for side in (left, right) for one in options(side)):
             trail = m.here.plus(Trail(assumed=left.trail.assumed + right.trail.assumed))
-            return new_seq([*elements(left), *elements(right)], trail)
+            return new_seq([*elements(left), *elements(right)], trail, getattr(left, "kind", "list"))
         case ast.Mult() if string(left) and isinstance(times := _number(right), int) and times <= 200:
             return strings.concat([left] * times, Trail())
         case ast.Mod() if isinstance(left, (Const, Text)) and _is_text(left):
@@ -151,7 +151,8 @@ def item(m: "Machine", holder: Value, key: Value) -> Value:
         case Class():
             return holder
         case Ext(path=("os", "environ")):
-            return m.gap(f"${string(key) or 'a variable'}")
+            held = m.environ.slots.get(string(key))
+            return held if held and not is_maybe(held) else m.gap(f"${string(key) or 'a variable'}")
         case Ext(path=("os", *_)) | Ext(args=Args()) | Unknown():
             gap = unknown(holder)
             label = f"{gap.label}[{key.value!r}]" if isinstance(key, Const) and len(gap.label) < 60 else gap.label
@@ -166,7 +167,7 @@ def sliced(m: "Machine", whole: Value, bounds: Sequence[Value]) -> Value:
     with contextlib.suppress(ValueError, TypeError):
         part: slice = slice(*map(strings.literal, bounds))
         if isinstance(whole, Seq) and (whole.exact or part == slice(None)):
-            return new_seq(whole.items[part], whole.trail)
+            return new_seq(whole.items[part], whole.trail, whole.kind)
         if (text := string(whole)) is not None:
             return Const(text[part], trail=whole.trail)
     return m.gap("a part of a list or a text")

@@ -11,6 +11,7 @@ from upshift.adapt.findings import Found
 from upshift.adapt.python import objects
 from upshift.adapt.python.strings import literal
 from upshift.adapt.python.values import (
+    ENUMS,
     Class,
     Const,
     Ext,
@@ -76,7 +77,7 @@ class Builder:
     def model(self, cls: Class) -> Json:
         doc = string(objects.docstring(cls.node.body, cls.scope))
         head = {"title": cls.node.name} | ({"description": inspect.cleandoc(doc)} if doc else {})
-        if cls.extends(*objects.ENUMS):
+        if cls.extends(*ENUMS):
             return head | self._choices([one.slots["value"] for one in cls.slots.values() if isinstance(one, Obj)])
         if not (cls.extends("BaseModel", "TypedDict") or cls.node.decorator_list):
             self.gaps.append(f"the schema of {cls.node.name}")

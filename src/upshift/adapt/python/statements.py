@@ -2,16 +2,17 @@
 
 import ast
 import dataclasses
+import functools
 import re
 import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from upshift.adapt.python import objects, operators
-from upshift.adapt.python.containers import NONE, elements, key_of, merge_into, one_of, present, seq_method
-from upshift.adapt.python.expressions import assign, condition
+from upshift.adapt.python.containers import NONE, elements, key_of, merge_into, one_of, present, remove, seq_method
+from upshift.adapt.python.expressions import assign, change, condition, function
 from upshift.adapt.python.values import (
-    ABSENT,
+    ENUMS,
     Args,
     Class,
     Const,
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
     from upshift.adapt.python.machine import Machine
 
 MAX_ROUNDS = 200
-"""Of a loop over known items. Any other loop is followed once."""
+"""Of a loop that counts, or is over known items. Any other loop is followed once."""
 
 _LEAVES_ALONE = re.compile(r"print|log|debug|info|warn|error|write|dump|echo|display|json|invoke|run|create|completion")
 
@@ -74,12 +75,7 @@ def _statement(m: "Machine", node: ast.stmt) -> bool:
         case ast.For() | ast.AsyncFor():
             return _for(m, node)
         case ast.While():
-            sure = truth(test := condition(m, node.test))
-            if sure is not False:
-                return _round(m, node.body, sure=bool(sure))[0]
-            return _branch(
-                m, test, [ast.While(ast.Name("?", lineno=node.lineno), node.body, [], lineno=node.lineno)], lambda: True
-            )
+            return _while(m, node)
         case ast.Try() | ast.TryStar():
             return _try(m, node)
         case ast.With() | ast.AsyncWith():
@@ -91,7 +87,7 @@ def _statement(m: "Machine", node: ast.stmt) -> bool:
         case ast.Match():
             return _match(m, m.evaluate(node.subject), node.cases)
         case ast.FunctionDef() | ast.AsyncFunctionDef():
-            m.defined[node] = Func(node, frame.scope, trail=m.here)
+            m.defined[node] = function(m, node)
             m.heap.write(frame.scope, node.name, _decorated(m, node, m.defined[node]))
         case ast.ClassDef():
             m.heap.write(frame.scope, node.name, _decorated(m, node, _class(m, node)))
@@ -107,13 +103,18 @@ def _statement(m: "Machine", node: ast.stmt) -> bool:
                 while scope.parent and (isinstance(node, ast.Global) or name not in scope.slots):
                     scope = scope.parent
                 frame.outer_names[name] = scope
-        case ast.Delete(targets=[ast.Subscript() as target]):
-            holder, key = m.evaluate(target.value), m.evaluate(target.slice)
-            if isinstance(holder, Map):
-                m.heap.write(holder, key_of(key), ABSENT)
-            elif isinstance(holder, Seq):
-                seq_method(m.heap, holder, "pop", Args([key]), m.gap("what is left of a list"))
+        case ast.Delete():
+            for target in node.targets:
+                if isinstance(target, ast.Subscript):
+                    change(m, m.evaluate(target.value), functools.partial(_delete, m, m.evaluate(target.slice)))
     return True
+
+
+def _delete(m: "Machine", key: Value, holder: Value) -> None:
+    if isinstance(holder, Map):
+        remove(m.heap, holder, key_of(key), m.here)
+    elif isinstance(holder, Seq):
+        seq_method(m.heap, holder, "pop", Args([key]), m.gap("what is left of a list"))
 
 
 def _doubt_arguments(m: "Machine", call: ast.expr, done: Value) -> None:
@@ -132,7 +133,7 @@ def _doubt_arguments(m: "Machine", call: ast.expr, done: Value) -> None:
 
 def _augment(m: "Machine", node: ast.AugAssign) -> None:
     old, value = m.evaluate(node.target), m.evaluate(node.value)
-    if isinstance(old, Seq) and isinstance(node.op, ast.Add):
+    if isinstance(old, Seq) and old.kind != "tuple" and isinstance(node.op, ast.Add):
         seq_method(m.heap, old, "extend", Args([value]), m.gap("+="))
     elif isinstance(old, Map) and isinstance(node.op, ast.BitOr):
         merge_into(m.heap, old, value)
@@ -201,6 +202,19 @@ def _round(m: "Machine", body: list[ast.stmt], *, sure: bool) -> tuple[bool, set
         return m.gather(exits, goes_on), {truth(value) or False for value, _ in exits.taken}
 
 
+def _while(m: "Machine", node: ast.While) -> bool:
+    """A loop that counts is followed to its end, unless it asks a model. Any other is followed once."""
+    for _ in range(MAX_ROUNDS):
+        sure, asked = truth(test := condition(m, node.test)), m.model_calls
+        if sure is False:
+            entered = ast.While(ast.Name("?", lineno=node.lineno), node.body, [], lineno=node.lineno)
+            return _branch(m, test, [entered], lambda: run(m, node.orelse))
+        goes_on, ways = _round(m, node.body, sure=bool(sure))
+        if not (goes_on and sure and isinstance(node.test, ast.Compare)) or True in ways or m.model_calls > asked:
+            return goes_on
+    return _round(m, node.body, sure=False)[0]
+
+
 def _for(m: "Machine", node: ast.For | ast.AsyncFor) -> bool:
     items = list(elements(objects.iterated(m, m.evaluate(node.iter))))
     if len(items) > MAX_ROUNDS:
@@ -243,7 +257,7 @@ def _class(m: "Machine", node: ast.ClassDef) -> Class:
         if func := m.defined.get(statement):
             func.owner, func.scope = made, made.scope
     for name, value in made.slots.items():
-        if made.extends(*objects.ENUMS) and not isinstance(value, Func):
+        if made.extends(*ENUMS) and not isinstance(value, Func):
             made.slots[name] = Obj(made, slots={"name": Const(name), "value": value}, trail=value.trail)
     return made
 
@@ -251,6 +265,10 @@ def _class(m: "Machine", node: ast.ClassDef) -> Class:
 def _decorated(m: "Machine", node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, value: Value) -> Value:
     """A decorator from outside the repository is taken to keep what it decorates, and is noted on a function."""
     for expression in reversed(node.decorator_list):
+        match expression:
+            case ast.Attribute(attr="setter" | "deleter") if isinstance(getter := m.evaluate(expression.value), Func):
+                getter.attributes[f"f{expression.attr[:3]}"] = value
+                return getter
         decorator = m.evaluate(expression)
         result = m.call(decorator, Args([value]))
         if isinstance(decorator, Ext) and isinstance(value, Func):
@@ -269,3 +287,8 @@ def _import_from(m: "Machine", node: ast.ImportFrom) -> None:
             for name, value in list(module.slots.items()):
                 if not str(name).startswith("_"):
                     m.heap.write(m.frame.scope, name, value)
+        elif (node.module or "").partition(".")[0] not in sys.stdlib_module_names:
+            note = f"the import of * at {m.cite} does not replace it"
+            for name, value in list(m.frame.scope.slots.items()):
+                if not str(name).startswith("_"):
+                    m.heap.write(m.frame.scope, name, assuming(value, note))

@@ -161,7 +161,7 @@ def _substituted(template: str, pattern: re.Pattern[str], fill: Callable[[re.Mat
 
 
 def percent(template: Const | Text, given: Value) -> Value:
-    values = iter(given.items if isinstance(given, Seq) else [given])
+    values = iter(given.items if isinstance(given, Seq) and given.kind == "tuple" else [given])
 
     def fill(match: re.Match[str]) -> Part:
         if match[2] == "%":

@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import functools
 import itertools
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from upshift.adapt.repo import Source
 MAX_OPTIONS = 8
 MAX_ITEMS = 1_000
 MAX_TEXT = 400_000
+ENUMS = ("Enum", "StrEnum", "IntEnum")
 
 serial = itertools.count(1)
 """Orders the births of holders and the starts of branches."""
@@ -106,8 +108,10 @@ class Items(Value):
     values: tuple[Value, ...]
 
 
+@dataclass(eq=False)
 class Seq(Holder):
-    """A list, a tuple or a set."""
+    kind: str = field(default="list", kw_only=True)
+    """`list`, `tuple` or `set`."""
 
     @property
     def items(self) -> tuple[Value, ...]:
@@ -172,13 +176,11 @@ class Class(Holder):
     scope: Scope
     bases: tuple[Value, ...]
 
-    @property
+    @functools.cached_property
     def lineage(self) -> list["Class"]:
-        """Itself and its bases in the repository, nearest first."""
-        found = [self]
-        for known in found:
-            found += [base for base in known.bases if isinstance(base, Class) and base not in found]
-        return found
+        """Itself and its bases in the repository, depth first, with a shared base after all that extend it."""
+        found = [self, *(known for base in self.bases if isinstance(base, Class) for known in base.lineage)]
+        return list(dict.fromkeys(reversed(found)))[::-1]
 
     @property
     def foreign(self) -> list[Ext]:
@@ -204,6 +206,8 @@ class Func(Value):
     bound: Value | None = None
     owner: Class | None = None
     attributes: dict[str, Value] = field(default_factory=dict)
+    defaults: dict[ast.expr, Value] = field(default_factory=dict)
+    """Those that are names, as they stood when it was defined."""
 
     @property
     def name(self) -> str:
@@ -247,8 +251,12 @@ def bounded(items: Iterable[Value]) -> Items:
     return Items(values if len(given) <= MAX_ITEMS + 1 else (*values[:-1], Rest(f"items past the first {MAX_ITEMS:,}")))
 
 
-def new_seq(items: Iterable[Value], trail: Trail = Trail()) -> Seq:  # noqa: B008
-    return Seq(slots={ITEMS: bounded(items)}, trail=trail)
+def new_seq(items: Iterable[Value], trail: Trail = Trail(), kind: str = "list") -> Seq:  # noqa: B008
+    return Seq(slots={ITEMS: bounded(once_each(items) if kind == "set" else items)}, trail=trail, kind=kind)
+
+
+def once_each(items: Iterable[Value]) -> Iterable[Value]:
+    return {(item.value,) if isinstance(item, Const) else item: item for item in items}.values()
 
 
 def unknown(value: Value) -> Unknown:
@@ -334,7 +342,8 @@ def truth(value: Value) -> bool | None:
             truths = {truth(option) for option in value.options}
             return truths.pop() if len(truths) == 1 else None
         case Obj():
-            return truth(value.mapping) if value.mapping else True
+            sized = value.cls and any({"__len__", "__bool__"} & known.slots.keys() for known in value.cls.lineage)
+            return truth(value.mapping) if value.mapping else None if sized else True
         case Ext():
             return (value.name[:1].isupper() and not value.name.isupper()) or None
     return None if isinstance(value, Unknown) else True

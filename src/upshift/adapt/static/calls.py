@@ -46,6 +46,7 @@ _NOT_PARAMS = _CONVERSATION | {
     *("previous_response_id", "conversation", "prompt_cache_key", "max_iterations", "max_retries", "num_retries"),
     *("api_base", "base_url", "api_version", "drop_params", "custom_llm_provider", "caching", "fallbacks", "client"),
 }
+_SYSTEM = {"system", "developer"}
 _MESSAGE_CLASSES = {"SystemMessage": "system", "HumanMessage": "user", "AIMessage": "assistant", "ToolMessage": "tool"}
 
 
@@ -78,19 +79,24 @@ def is_sdk_method(dotted: str) -> bool:
 def _http_body(args: Args) -> tuple[str | None, Map] | None:
     body = args.get(None, "json", "data", "content") or args.get(1)
     body = body.inner if isinstance(body, Wrapped) and body.kind == "json" else body
-    for url in (*args.positional[:2], args.named.get("url")):
-        tail = url.parts[-1] if isinstance(url, Text) else string(url)
-        if isinstance(tail, str) and body and (match := _URLS.search(tail)):
-            endpoint = next(name for name, hit in match.groupdict().items() if hit)
+    for url in filter(None, (*args.positional[:2], args.named.get("url"))):
+        endpoints = set(map(_endpoint_at, options(url)))
+        if body and len(endpoints) == 1 and (endpoint := endpoints.pop()):
             return endpoint, body if isinstance(body, Map) else Map(slots={OPEN: unknown(body)})
     return None
+
+
+def _endpoint_at(url: Value) -> str | None:
+    tail = url.parts[-1] if isinstance(url, Text) else string(url)
+    match = _URLS.search(tail) if isinstance(tail, str) else None
+    return next(name for name, hit in match.groupdict().items() if hit) if match else None
 
 
 def _lifted(history: Value) -> Value:
     """A list of messages whose system message is a choice of texts, as a choice of lists."""
     if isinstance(history, Seq) and history.items:
         role, content = message(history.items[0])
-        if role in ("system", "developer") and isinstance(content, Choice):
+        if role in _SYSTEM and isinstance(content, Choice):
             firsts = (new_seq([Const(role), one]) for one in content.options)
             lists = tuple(new_seq([first, *history.items[1:]], history.trail) for first in firsts)
             return Choice(lists, content.fork, trail=content.trail)
@@ -202,30 +208,49 @@ def converse(agent: Agent, history: Value, *, may_hold_prompt: bool) -> None:
     """Take the prompt from the messages that open a conversation, and a draft from the first of the user's."""
     items: Sequence[Value] = [history] if isinstance(history, (Const, Text)) else elements(history)
     prompts = [agent.prompt] * (agent.prompt.value != "")
+    later: Sequence[Value] = ()
     for position, item in enumerate(items):
-        roles = {message(one)[0] for one in options(present(item))}
+        roles = _roles(item)
         role, content = message(present(item))
-        if roles <= {"system", "developer"} and prompts and is_maybe(item):
+        if roles <= _SYSTEM and prompts and is_maybe(item):
             where = "".join(f" at {cite}" for cite in item.trail.cites[:1])
             prompts[0] = prompts[0].noting(f"without the system message that is added under a condition{where}")
             continue
-        if roles <= {"system", "developer"}:
+        if roles <= _SYSTEM:
             found = plain.text(content).noting(*plain.condition_on(item), *(f"if {n}" for n in history.trail.assumed))
             prompts.append(found if found.cites else replace(found, cites=item.trail.cites))
             agent.role = "developer" if role == "developer" and position == 0 else agent.role
             continue
-        if None in roles and may_hold_prompt and not prompts:
+        if roles & {None, *_SYSTEM} and may_hold_prompt and not prompts:
             gap = plain.missing(item)
             prompts.append(hole(f"it would be among the messages, and that list {gap.gaps[0]}", *gap.cites))
         if role == "user":
             _draft(agent, content)
         if not (isinstance(item, Rest) or is_maybe(item)):
+            later = items[position + 1 :]
             break
     agent.continues = any(message(present(item))[0] in ("assistant", "tool") for item in items)
     if prompts:
         agent.prompt = joined(prompts)
     elif may_hold_prompt and (history.trail.assumed or not items):
         agent.prompt = agent.prompt.noting(*plain.notes_of(history.trail) or ["the list of messages is empty here"])
+    if gaps := tuple(_left_out(later)):
+        agent.prompt = replace(agent.prompt, gaps=agent.prompt.gaps + gaps[:3])
+
+
+def _roles(item: Value) -> set[str | None]:
+    return {message(one)[0] for one in options(present(item))}
+
+
+def _left_out(later: Sequence[Value]) -> Iterator[str]:
+    """What the code itself says after the user's first message. An adapter's prompt has no place for it."""
+    for item in later:
+        role, content = message(present(item))
+        where = "".join(f" at {cite}" for cite in content.trail.cites[:1])
+        if role in _SYSTEM:
+            yield f"the system message{where} follows the user's, and is left out"
+        elif role == "assistant" and string(content) and not is_maybe(item):
+            yield f"the assistant's message{where} is written in the code, and is left out"
 
 
 def _draft(agent: Agent, content: Value) -> None:

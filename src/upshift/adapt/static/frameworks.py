@@ -31,6 +31,10 @@ _SWARM = Style("Swarm", bare_types=True)
 _PROVIDERS = {"openai": "chat_completions", "openai-chat": "chat_completions", "openai-responses": "responses"}
 _PROVIDERS |= {"anthropic": "messages", "azure_openai": "chat_completions"}
 _MODEL_CLASSES = (("Responses", "responses"), ("Anthropic|^Claude$", "messages"), ("OpenAI", "chat_completions"))
+_MODEL_MAKERS = re.compile(
+    r"init_chat_model|(?=[A-Z])\w*(Model|Chat\w*|LLM|OpenAI\w*|Anthropic|Claude|Gemini|Groq|Ollama|Llm)"
+)
+"""The calls whose argument is a model's name. That of any other may be a question, a key or a path."""
 _MODEL_SETTINGS = {
     *("temperature", "top_p", "top_k", "seed", "stop", "stop_sequences", "frequency_penalty", "presence_penalty"),
     *("max_tokens", "max_completion_tokens", "reasoning", "reasoning_effort", "verbosity", "thinking"),
@@ -100,7 +104,7 @@ def _fact(agent: Agent, endpoint: str, why: str) -> None:
 
 def _set_model(m: Machine, agent: Agent, given: Value | None, providers: dict[str, str] = _PROVIDERS) -> None:
     """From `provider:model`, or from an object that stands for a model."""
-    made = given if isinstance(given, Ext) and given.args else None
+    made = given if isinstance(given, Ext) and given.args and _MODEL_MAKERS.fullmatch(given.name) else None
     args = made.args if made and made.args else Args([given] if given else [])
     if name := args.get(0, "model", "model_name", "model_id", "id"):
         agent.model = calls.named_model(plain.whole(name))
@@ -212,7 +216,7 @@ def _agents_tool(m: Machine, tool: Value) -> Found:
 def _handoff(given: Value) -> Found:
     options = given.args if isinstance(given, Ext) and given.name == "handoff" and given.args else Args([given])
     target = options.get(0, "agent")
-    if not (isinstance(target, Ext) and (name := string(_setting(target, "name", at=0)))):
+    if not (isinstance(target, Ext) and reader_of(target) and (name := string(_setting(target, "name", at=0)))):
         return plain.missing(target or given)
     purpose = _setting(target, "handoff_description") or Const("")
     told = strings.concat([f"Handoff to the {name} agent to handle the request. ", purpose], target.trail)
@@ -304,9 +308,10 @@ def _chain(value: Value | None) -> Iterator[Ext]:
 def _chat_model(m: Machine, agent: Agent, model: Value | None, offered: Value | None = None) -> None:
     agent.kind, chain = "LangChain", list(_chain(model))
     bound = next((link for link in chain if link.name == "bind_tools" and link.args), None)
+    style = _LANGCHAIN if offered else replace(_LANGCHAIN, parses_bare=True)
     offered = offered or (_setting(bound, "tools", at=0) if bound else None)
     agent.tools = tools.listed(
-        m, offered, lambda one: tools.written(m, one, "") if isinstance(one, Map) else tools.made(m, one, _LANGCHAIN)
+        m, offered, lambda one: tools.written(m, one, "") if isinstance(one, Map) else tools.made(m, one, style)
     )
     _set_model(m, agent, chain[-1] if chain else model)
     for link in reversed(chain[:-1]):

@@ -10,7 +10,7 @@ from typing import Any
 
 import docstring_parser
 
-from upshift.adapt.findings import Found, chat_tool, hole
+from upshift.adapt.findings import Cite, Found, chat_tool, hole
 from upshift.adapt.python import objects, schemas
 from upshift.adapt.python.containers import NONE, elements, present
 from upshift.adapt.python.machine import Machine
@@ -51,7 +51,9 @@ class Style:
     inline: bool = False
     """Whether definitions are written in place."""
     whole_docstring: bool = False
-    """Whether the docstring of a decorated function is the description as it stands."""
+    """Whether the docstring of a function is the description as it stands."""
+    parses_bare: bool = False
+    """Whether that of a function with no decorator is taken apart all the same."""
     bare_types: bool = False
     """Whether a parameter has only a type, and that a string unless the hint is a plain builtin."""
 
@@ -100,7 +102,14 @@ def written(m: Machine, value: Value, endpoint: str) -> Found:
     )
     if not (isinstance(name, str) and _NAME.fullmatch(name)):
         return Found(None, result.cites, gaps=result.gaps or ("a tool without a name",))
-    return replace(result, value=tool)
+    return replace(result, value=tool, cites=tuple(dict.fromkeys((*_named_elsewhere(value), *result.cites))))
+
+
+def _named_elsewhere(tool: Value) -> tuple[Cite, ...]:
+    """The line of a tool's name, where the object around it is made in another file, as by a base class."""
+    slots = getattr(tool, "slots", {})
+    name = getattr(slots.get("function"), "slots", slots).get("name", NONE)
+    return tuple(cite for cite in name.trail.cites[:1] if all(cite.file != own.file for own in tool.trail.cites))
 
 
 def made(m: Machine, value: Value, style: Style, options: Args | None = None) -> Found:
@@ -122,7 +131,10 @@ def made(m: Machine, value: Value, style: Style, options: Args | None = None) ->
     name, doc, cites = "", "", given.get(0, "name") or value
     if isinstance(value, (Func, Class)):
         name, doc = (string(objects.attribute(m, value, key)) or "" for key in ("__name__", "__doc__"))
-    description, described = _described(doc, style, given, decorated=options is not None and isinstance(value, Func))
+    parsed = (options is None and style.parses_bare) or truth(given.named.get("parse_docstring", NONE))
+    if isinstance(value, Class) and style.whole_docstring:
+        doc, parsed = inspect.cleandoc(doc), False
+    description, described = _described(doc, style, parsed=bool(parsed))
     schema = _schema(m, shape or value, style, described, name)
     label = _override(given.get(0, "name_override", "name", "name_or_callable"), name)
     about = _override(given.get(None, "description_override", "description"), description)
@@ -140,21 +152,27 @@ def _override(given: Value | None, default: str) -> Found:
     return Found(default) if given is None or plain.is_unset(given) else plain.text(given)
 
 
-def _described(doc: str, style: Style, options: Args, *, decorated: bool) -> tuple[str, dict[str, str]]:
+def _described(doc: str, style: Style, *, parsed: bool) -> tuple[str, dict[str, str]]:
     """The description of a tool, and those of its parameters."""
     if style.bare_types:
         return doc, {}
-    if style.whole_docstring and decorated and not truth(options.named.get("parse_docstring", NONE)):
-        return textwrap.dedent(doc).strip(), {}
+    if style.whole_docstring:
+        return _by_paragraphs(inspect.cleandoc(doc)) if parsed else (textwrap.dedent(doc).strip(), {})
     try:
-        parsed = docstring_parser.parse(doc)
+        parts = docstring_parser.parse(doc)
     except (docstring_parser.ParseError, IndexError):
         return inspect.cleandoc(doc), {}
-    described = {entry.arg_name: entry.description for entry in parsed.params if entry.description}
-    description = (parsed.description or "").strip()
-    if style.whole_docstring:
-        return description.replace("\n\n", " "), {name: text.replace("\n", " ") for name, text in described.items()}
-    return description, described
+    described = {entry.arg_name: entry.description for entry in parts.params if entry.description}
+    return (parts.description or "").strip(), described
+
+
+def _by_paragraphs(doc: str) -> tuple[str, dict[str, str]]:
+    """As LangChain reads a docstring: whatever its indentation, a line of `Args:` with a colon starts an entry."""
+    lead = re.split(r"(?:^|\n\n)(?:Args|Returns|Example):", doc)[0]
+    listed = re.search(r"(?:^|\n\n)Args:.*((?:\n.+)*)", doc)
+    entries = re.findall(r"\n([^:\n]*):(.*(?:\n[^:\n]+$)*)", listed[1] if listed else "", re.M)
+    described = {name.split("(")[0].strip(): " ".join(map(str.strip, text.split("\n"))) for name, text in entries}
+    return lead.replace("\n\n", " ").strip(), described
 
 
 def _schema(m: Machine, source: Value, style: Style, described: dict[str, str], name: str) -> Found:
