@@ -17,6 +17,10 @@ _ECHO = re.compile(
     r"\bsk-[\w*.-]{3,}[\w*]|\borg-[A-Za-z0-9]{8,}|\bproj_[A-Za-z0-9]{8,}|\bwrkspc_\w{8,}|[\w-]*\*{3,}[\w-]*"
     r"|(?<=Bearer )[\w.~+/=-]{8,}|(?<=key provided: )\S*[^\s.]"
 )
+_ASSIGNED = re.compile(r"""(?<![\w-])([\w-]+)=(?=["']?([^\s"';&]+))""")
+_FLAGGED = re.compile(r"""(?<!\S)(--[\w-]+) +(?=["']?(?!-)([^\s"';&]+))""")
+_LOGIN = re.compile(r"://[^\s/:@]*:([^\s/@]+)@")
+_NAMES_A_PLACE = re.compile(r"[-_](file|path|dir|env|name)$", re.I)
 _SHORTEST_SECRET = 12
 """Shorter values (`local`, `test`) are placeholders that ordinary text holds too."""
 
@@ -36,6 +40,14 @@ def environment_secrets(variables: Mapping[str, str] = os.environ) -> list[str]:
         and re.fullmatch(r"(?=.*[A-Za-z])[\w+=-][\w.~+/=:@!#$%&*-]*", value.strip())
     }
     return sorted(found, key=len, reverse=True)
+
+
+def command_secrets(words: Iterable[str]) -> list[str]:
+    """The credentials that a command line names, as in `--api-key X`, `sh -c 'TOKEN=X ...'` or a URL's password."""
+    line = " ".join(words)
+    named = [*_ASSIGNED.findall(line), *_FLAGGED.findall(line), *(("password", held) for held in _LOGIN.findall(line))]
+    values = (environment_secrets({name: value}) for name, value in named if not _NAMES_A_PLACE.search(name))
+    return sorted({secret for found in values for secret in found}, key=len, reverse=True)
 
 
 def scrub(text: str, secrets: Iterable[str]) -> str:

@@ -27,6 +27,7 @@ from tests.support.notes import TOOL
 from upshift.capture.guard import Listen
 from upshift.capture.upstream import NoRoute, choose_upstreams, proxy_variables
 from upshift.errors import InputError
+from upshift.redact import command_secrets
 from upshift.setup import ENDPOINTS
 from upshift.wire import sse
 
@@ -297,3 +298,21 @@ def test_the_applications_own_words_are_kept():
     with scripted(OK) as (_, recorder):
         send(recorder.url, CHAT, body, {"Authorization": "Bearer local", "OpenAI-Project": "shopping"})
     assert recorder.exchanges[0].request == body
+
+
+@pytest.mark.parametrize(
+    ("words", "named"),
+    [
+        (["app", "--api-key", "{}"], True),
+        (["app", "-v", "--quiet", "--token={}"], True),
+        (["env", "GATEWAY_KEY={}", "pytest"], True),
+        (["sh", "-c", "A=1 DB_PASSWORD='{}' pytest && true"], True),
+        (["app", "--url=https://host/v1?a=1&key={}"], True),
+        (["app", "postgres://me:{}@host/db"], True),
+        (["app", "--token-file", "{}"], False),
+        (["pytest", "--model", "{}", "-k", "key"], False),
+    ],
+)
+def test_the_credentials_that_a_command_names(words, named):
+    value = "hunter2-hunter2-0001"
+    assert command_secrets(word.format(value) for word in words) == [value] * named

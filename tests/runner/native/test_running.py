@@ -312,3 +312,20 @@ def test_the_reference_runners(host, monkeypatch, language):
     episode = json.loads(Path("runs/refused/cases/add/rep_01.json").read_text())
     assert (episode["ending"], episode["problem"]) == ("rejected", "400 Unsupported value: 'temperature'")
     assert [turn["request"]["temperature"] for turn in episode["turns"]] == [0]
+
+
+def test_a_credential_in_the_command_reaches_no_record():
+    secret = "hunter2-hunter2-0001"
+    write_runner("report(final_state=sys.argv)")
+    config = read("agent/agent.json")
+    config["runner"]["command"] += ["--db-password", secret]
+    Path("agent/agent.json").write_text(json.dumps(config))
+    assert upshift(RUN).code == 0
+    assert recorded()["final_state"][-1] == "REDACTED" and secret not in on_disk()
+
+
+def test_an_account_error_stops_the_run_though_the_application_fell_back():
+    denied = {"request": {"model": "new", "messages": []}, "error": {"message": "No access", "status_code": 403}}
+    write_runner(f"report(final_message='Done', api_calls=[{denied}, {{'request': {{'model': 'old'}}}}])")
+    done = upshift(f"{RUN} --model new")
+    assert done.code == 2 and "new: 403 No access" in done.err

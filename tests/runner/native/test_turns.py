@@ -171,3 +171,28 @@ JUNK = st.recursive(
 def test_bodies_of_any_shape_are_kept(request_body, response, error):
     episode = episode_of(api_calls=[{"request": request_body, "response": response, "error": error}])
     assert episode.turns[0].request == request_body
+
+
+def asking(text, model="new", status=None):
+    request = {"model": model, "messages": [{"role": "user", "content": text}]}
+    outcome = {"error": {"message": "No", "status_code": status}} if status else exchange(text="Done", model=model)
+    return outcome | {"request": request}
+
+
+@pytest.mark.parametrize(
+    ("calls", "ending", "status"),
+    [
+        ([asking("A", status=429), asking("A", "old")], Ending.TRANSIENT_ERROR, 429),
+        ([asking("A", status=403), asking("A", "old")], Ending.TRANSIENT_ERROR, 403),
+        ([asking("A", status=400), asking("A", "old")], Ending.REJECTED, 400),
+        ([asking("A", status=429), asking("B")], Ending.TRANSIENT_ERROR, 429),
+        ([asking("A", status=400), asking("B")], Ending.REJECTED, 400),
+        ([asking("A", status=429), asking("A")], Ending.COMPLETED, None),
+        ([asking("A", status=400), asking("A")], Ending.COMPLETED, None),
+        ([asking("A", "titler", status=403), asking("A")], Ending.COMPLETED, None),
+    ],
+)
+def test_an_error_is_made_good_only_by_the_same_model_answering_the_same_message(calls, ending, status):
+    episode = Episode(case_id="c", rep=1, model="new", user_messages=["A"])
+    error = fill_episode(episode, Report(protocol=1, api_calls=calls, usage=TOTAL), "chat_completions", [])
+    assert (episode.ending, error and error.status) == (ending, status)

@@ -11,13 +11,13 @@ from pathlib import Path
 from upshift.agent.adapter import CASES_FILE, CONFIG_FILE, NativeAgent, bind_python_checks
 from upshift.agent.fingerprint import hash_file
 from upshift.edits import Edit
-from upshift.episode import Ending, Episode
+from upshift.episode import ApiError, Ending, Episode
 from upshift.errors import HarnessError
 from upshift.jsontext import Json, compact, dig, digest
 from upshift.providers import Provider
 from upshift.recorder.manifest import Suite
 from upshift.recorder.run import Run
-from upshift.redact import environment_secrets, scrub
+from upshift.redact import command_secrets, environment_secrets, scrub
 from upshift.runner.children import Finished, run_child
 from upshift.runner.line import account_error
 from upshift.runner.loop import DEFAULT_WORKERS
@@ -49,6 +49,7 @@ class RunnerSource(Source):
         self.model = agent.config.model
         self.provider = WIRES[agent.endpoint or "chat_completions"].provider
         self._secrets = environment_secrets() + environment_secrets(agent.runner.env)
+        self._secrets += command_secrets(agent.runner.command)
         self.patch = read_patch(flags.patch) if flags.patch else None
 
         checks = bind_python_checks(agent.folder, agent.cases)
@@ -65,7 +66,7 @@ class RunnerSource(Source):
             cases=agent.case_hashes,
             files=(self._copies.snapshot if self._copies else tree).hashes(measure)
             | {"the endpoint": agent.endpoint or "", "runner.env": digest(sorted(agent.runner.env.items()))},
-            settings={"runner.command": agent.runner.command}
+            settings={"runner.command": [scrub(word, self._secrets) for word in agent.runner.command]}
             | {path.relative_to(agent.folder).as_posix(): hash_file(path) for path in sorted(checks)},
         )
 
@@ -103,9 +104,8 @@ class RunnerSource(Source):
 
     async def _persist(self, job: Job, shop: Workshop) -> None:
         for wait in (*RETRY_WAITS_S, None):
-            episode = await self._attempt(job, shop)
-            error = episode.turns[-1].error if episode.ending is Ending.TRANSIENT_ERROR else None
-            if error is None or wait is None:
+            episode, error = await self._attempt(job, shop)
+            if error is None or episode.ending is not Ending.TRANSIENT_ERROR or wait is None:
                 break
             shop.abandoned(job, episode)
             await asyncio.sleep(min(retry_after(error) or wait, _LONGEST_WAIT_S) * random.uniform(1, 1.25))
@@ -113,26 +113,29 @@ class RunnerSource(Source):
         for model in shop.budget.bill.unpriced_models:
             shop.budget.require_price(model)
 
-    async def _attempt(self, job: Job, shop: Workshop) -> Episode:
+    async def _attempt(self, job: Job, shop: Workshop) -> tuple[Episode, ApiError | None]:
         target, case = job.run.manifest.target, self._agent.cases[job.case_id]
         provider = shop.line(target).provider
         endpoint = self._agent.endpoint if self._agent.endpoint in provider.endpoints else provider.endpoints[0]
         episode = Episode(case_id=case.id, rep=job.rep, model=target.model, user_messages=case.user_messages)
+        failure = None
         await shop.budget.reserve(target.model)
         try:
             done = await self._run(request_for(job, case, endpoint), provider)
             try:
-                fill_episode(episode, read_report(done, self._runner), endpoint, provider.secrets)
+                failure = fill_episode(
+                    episode, read_report(done, self._runner), endpoint, [*provider.secrets, *self._secrets]
+                )
                 await self._judge(episode)
             except HarnessError as error:
                 episode.ending, episode.problem = Ending.HARNESS_ERROR, f"{error}{last_output(done, self._secrets)}"
         finally:
             shop.budget.settle(target.model, *episode.turns)
         episode = Episode.model_validate_json(scrub(episode.model_dump_json(), self._secrets))
-        if episode.turns and (last := episode.turns[-1].error) and last.kind == "account":
+        if failure and failure.kind == "account":
             shop.abandoned(job, episode)
-            raise account_error(target.model, last, getattr(provider, "key_variable", None))
-        return episode
+            raise account_error(target.model, failure, getattr(provider, "key_variable", None))
+        return episode, failure
 
     async def _run(self, request: Json, provider: Provider) -> Finished:
         runner = self._runner

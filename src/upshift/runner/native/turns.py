@@ -15,8 +15,11 @@ from upshift.wire.exchange import read_response
 from upshift.words import listing
 
 
-def fill_episode(episode: Episode, report: Report, endpoint: str, secrets: Sequence[str]) -> None:
-    """Raises `HarnessError`, with the paid calls kept, if the runner used another model than it was given."""
+def fill_episode(episode: Episode, report: Report, endpoint: str, secrets: Sequence[str]) -> ApiError | None:
+    """Gives the error that decided the episode's ending, if one did.
+
+    Raises `HarnessError`, with the paid calls kept, if the runner used another model than it was given.
+    """
     turns = episode.turns = [_turn_of(call, episode.model, endpoint, secrets) for call in report.api_calls]
     models = sorted({turn.model for turn in turns if turn.model and dig(turn.request, "model")})
     _number_segments(turns, len(episode.user_messages))
@@ -29,16 +32,44 @@ def fill_episode(episode: Episode, report: Report, endpoint: str, secrets: Seque
         _end_with(_error_of(report.api_error, secrets), turns, episode.model)
     elif not report.api_calls:
         turns.append(Turn(segment=len(episode.user_messages) - 1, text=episode.final_message, model=episode.model))
+    if error := _decisive_error(turns, episode.model):
+        episode.ending = Ending.REJECTED if error.is_behaviour else Ending.TRANSIENT_ERROR
+        episode.problem = str(error)
     _charge(report, turns, episode.model)
-    if rejected := episode.rejected_turn:
-        episode.ending, episode.problem = Ending.REJECTED, str(rejected.error)
-    elif error := turns[-1].error:
-        episode.ending, episode.problem = Ending.TRANSIENT_ERROR, str(error)
     if models and episode.model not in models:
         raise HarnessError(
             f"the runner was given {episode.model}, but its api_calls name only {listing(models)}. "
             "Use the `model` on its standard input, or {model} in runner.env."
         )
+    return error
+
+
+def _decisive_error(turns: Sequence[Turn], model: str) -> ApiError | None:
+    """Of the requests that the application never got through, the last rejected, or else the last that failed."""
+    left = [
+        turn.error
+        for at, turn in enumerate(turns)
+        if turn.error and not any(_makes_good(later, turn) for later in turns[at + 1 :])
+        if turn.error.kind != "account" or turn.model == model or turn is turns[-1]
+    ]
+    return max(reversed(left), key=lambda error: (error.is_behaviour, error.kind == "account"), default=None)
+
+
+def _makes_good(later: Turn, failed: Turn) -> bool:
+    """Whether `later` is another try that was answered. A fallback to another model is none."""
+    if later.error or later.model != failed.model:
+        return False
+    if (topic := _topic(failed)) is None:  # It cannot be told from another request.
+        return not (failed.error and failed.error.is_behaviour)
+    return topic == _topic(later)
+
+
+def _topic(turn: Turn) -> tuple[str, str] | None:
+    """The message that a request asks the model to answer."""
+    if not (turn.endpoint and isinstance(turn.request, dict)):
+        return None
+    messages = WIRES[turn.endpoint].read_request(turn.request).messages
+    return (messages[-1].role, messages[-1].text) if messages else None
 
 
 def _turn_of(call: ApiCall, model: str, endpoint: str, secrets: Sequence[str]) -> Turn:
