@@ -160,3 +160,25 @@ def test_kill_9_loses_nothing_that_a_client_has_seen(started):
         process.kill()
         process.wait()
     assert [exchange.read()[0].text for exchange in recorded()] == ["Hi there."] * 3
+
+
+def test_only_the_providers_lines_of_dot_env_reach_the_command(host):
+    Path(".env").write_text("OPENAI_ORG_ID=mine\nDATABASE_URL=postgres://production\n")
+    capture_app()
+    env = json.loads(Path("seen.json").read_text())["env"]
+    assert (env["OPENAI_ORG_ID"], env.get("DATABASE_URL")) == ("mine", None)
+
+
+@pytest.mark.parametrize("words", ["adapt cap --out a --no-model", "upgrade --agent cap --candidate-model new"])
+def test_a_capture_in_the_place_of_a_source_or_an_agent_is_told_the_missing_step(host, words):
+    capture_app()
+    done = upshift(words)
+    assert done.code == 2 and "upshift adapt --from-capture cap --out" in done.err and not Path("a").exists()
+
+
+@pytest.mark.parametrize("named", ["mine", "mine/agent.py"])
+def test_what_is_no_capture_is_not_suggested_as_a_place_to_record(named):
+    Path("mine").mkdir()
+    Path("mine/agent.py").write_text("import openai\n")
+    done = upshift(f"adapt --from-capture {named} --out a")
+    assert done.code == 2 and "upshift capture --out cap -- COMMAND" in done.err

@@ -2,10 +2,9 @@
 
 import asyncio
 import contextlib
-import os
 import signal
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -29,6 +28,8 @@ class Options:
     framework: str | None
     max_body_bytes: int
     command: Sequence[str]
+    env: Mapping[str, str] = field(repr=False)
+    """The command's."""
 
 
 @dataclass
@@ -96,7 +97,8 @@ async def record(options: Options, watcher: Watcher) -> Outcome:
             recorder.journal = files.enter_context(contextlib.closing(Journal(options.out)))
             watcher.listening(proxy, recorder.journal.resumed)
             if options.command:
-                recorder.outcome.command_status = await _run(options.command, proxy.variables(), recorder)
+                env = {**options.env, **proxy.variables()}
+                recorder.outcome.command_status = await _run(options.command, env, recorder)
             else:
                 await recorder.stop.wait()
     if recorder.failure:
@@ -118,10 +120,10 @@ def _signals_to(recorder: _Recorder) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-async def _run(command: Sequence[str], variables: dict[str, str], recorder: _Recorder) -> int:
+async def _run(command: Sequence[str], env: dict[str, str], recorder: _Recorder) -> int:
     """Run the command in this terminal, and give its exit status as a shell would."""
     try:
-        process = await asyncio.create_subprocess_exec(*command, env=os.environ | variables)
+        process = await asyncio.create_subprocess_exec(*command, env=env)
     except OSError as error:
         raise InputError(
             f"Cannot run {command[0]!r}: {error.strerror}. After --, write the program and then each argument, "

@@ -13,6 +13,7 @@ from upshift.files import storing
 from upshift.jsontext import compact, dig, loads
 
 EXCHANGES_FILE = "exchanges.jsonl"
+HOW_TO_RECORD = "Record your agent with `upshift capture --out cap -- COMMAND`, and name that folder."
 
 
 class Journal:
@@ -64,7 +65,7 @@ def read_capture(folder: Path) -> Capture:
                 else:
                     capture.exchanges.append(_exchange(record, f"{path}, line {number}"))
     except FileNotFoundError:
-        raise InputError(f"{path}: no such file. Record one with `upshift capture --out {folder}`.") from None
+        raise InputError(f"{path}: no such file. {HOW_TO_RECORD}") from None
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
     return capture

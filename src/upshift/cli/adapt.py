@@ -66,6 +66,9 @@ def adapt(
 
         captured.show(adapt_capture(from_capture, out, agent_hint, framework))
         return
+    from upshift.cli.session import refuse_capture
+
+    refuse_capture(Path(source or ""))
     _refuse({"--framework": framework}, "A repository's framework is read from its source")
     _refuse(for_model if no_model else {}, "--no-model asks no model")
     from upshift.adapt.pipeline import adapt_source

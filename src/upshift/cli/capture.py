@@ -38,14 +38,14 @@ def capture(
     from upshift.capture.guard import Listen
     from upshift.capture.recording import Options, framework_named, record
     from upshift.capture.upstream import pointing_at
-    from upshift.cli.session import load_env
+    from upshift.cli.session import command_environment, load_env
     from upshift.report.captured import Log
 
     address = Listen.parse(listen, allow_remote)
-    options = Options(out, address, upstream, framework_named(framework), max_body_bytes, command or ())
     for name in pointing_at(address.url(address.port), os.environ):
         del os.environ[name]  # It must not hide a gateway that ./.env names beside the gateway's key.
-    load_env()
+    env = command_environment(load_env())
+    options = Options(out, address, upstream, framework_named(framework), max_body_bytes, command or (), env)
     log = Log(options, quiet)
     outcome = asyncio.run(record(options, log))
     log.ended(outcome)
@@ -54,6 +54,7 @@ def capture(
     if outcome.command_status == 0 and not outcome.recorded:
         raise InputError(
             "The command ended, and no model call reached the recorder. If the application sets its own base URL, "
-            "have it read OPENAI_BASE_URL or ANTHROPIC_BASE_URL, and pass its host as --upstream."
+            "have it read OPENAI_BASE_URL or ANTHROPIC_BASE_URL, and pass its host as --upstream. Turn off mocks, "
+            "caches of replies, and any load_dotenv(override=True) that sets a base URL."
         )
     raise typer.Exit(outcome.command_status or 0)

@@ -5,8 +5,9 @@ import contextlib
 import gc
 import io
 import os
+import shlex
 import sys
-from collections.abc import Coroutine
+from collections.abc import Collection, Coroutine
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -36,6 +37,19 @@ def load_env() -> set[str]:
     return os.environ.keys() - before
 
 
+def command_environment(from_dotenv: Collection[str]) -> dict[str, str]:
+    """Of ./.env, only the providers' lines. The rest may be for production, and the command did not ask for it."""
+    return {k: v for k, v in os.environ.items() if k not in from_dotenv or k.startswith(("OPENAI_", "ANTHROPIC_"))}
+
+
+def refuse_capture(folder: Path) -> None:
+    """A capture is easily taken for an agent's folder, or for its source."""
+    with contextlib.suppress(OSError):
+        if [path.name for path in folder.iterdir()] == ["exchanges.jsonl"]:
+            command = f"upshift adapt --from-capture {shlex.quote(str(folder))} --out my-agent"
+            raise InputError(f"{folder}: is a capture. Make an adapter of it with `{command}`.")
+
+
 def parse_endpoint(name: str | None) -> Endpoint | None:
     found = next((endpoint for endpoint in ENDPOINTS if endpoint == (name or "").lower()), None)
     if name is not None and found is None:
@@ -50,6 +64,7 @@ def open_source(
     if agent is None:
         own = ", or put your own tests last, as in `-- pytest tests/agent`" * bool(flags)
         raise InputError(f"Name the agent's folder with --agent{own}. `upshift init DIR` writes an example.")
+    refuse_capture(agent)
     adapter = (load_agent if flags else load_adapter)(agent, parse_endpoint(endpoint))
     for warning in adapter.warnings:
         watcher.warn(warning)

@@ -1,5 +1,6 @@
 """upshift validate"""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -50,4 +51,5 @@ def _show(found: "Validation", folder: Path) -> None:
         screen.line(f"The simulator followed {plural(found.plans_followed, 'plan')}.")
     if found.deterministic:
         return screen.line("The backend gave the same results for the same calls.")
-    return screen.line("The runner was not started. Try it with `upshift run --n 1 --allow-runner`.")
+    command = f"upshift run --agent {shlex.quote(str(folder))} --n 1 --allow-runner"
+    return screen.line(f"The runner was not started. Try it with `{command}`.")

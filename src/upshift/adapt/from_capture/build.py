@@ -18,7 +18,7 @@ from upshift.adapt.from_capture.summary import REPORT_FILE, Adapted, markdown
 from upshift.agent.adapter import BACKEND_FILE, CASES_FILE, CONFIG_FILE
 from upshift.capture.frameworks import FRAMEWORKS
 from upshift.capture.recording import framework_named
-from upshift.capture.store import read_capture
+from upshift.capture.store import HOW_TO_RECORD, read_capture
 from upshift.capture.threads import Step, thread
 from upshift.errors import InputError
 from upshift.jsontext import Json, compact, dig
@@ -73,7 +73,7 @@ def _read_agents(capture: Path, notes: Notes) -> list[Agent]:
     read = read_capture(capture)
     if not read.exchanges:
         problem = "none of its lines can be read" if read.damaged else "holds no model call"
-        raise InputError(f"{capture}: {problem}. Run your agent with `upshift capture --out {capture} -- COMMAND`.")
+        raise InputError(f"{capture}: {problem}. {HOW_TO_RECORD}")
     if read.damaged:
         notes.add(f"These lines of the capture are damaged, and were skipped: {listing(map(str, read.damaged))}.")
     return find_agents(thread(read.exchanges))

@@ -76,7 +76,8 @@ def markdown(result: Adapted) -> str:
         "",
         "`backend.py` answers each call from the recording, and its opening comment gives the rules. A call that was "
         "never recorded is a gap: that episode is lost, and is never a regression. Capture more conversations, add "
-        "the result to `recorded_tools.json`, or replace `backend.py` with one that runs your tools.",
+        "the call and its `result` to the case's `recorded_calls`, or replace `backend.py` with one that runs your "
+        "tools.",
     ]
     if result.unrecorded_tools:
         lines += ["", text(f"No result was recorded for: {listing(result.unrecorded_tools, 30)}.")]
