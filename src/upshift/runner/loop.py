@@ -1,6 +1,6 @@
 """upshift's own tool loop: the source of episodes for an adapter."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from upshift.agent.adapter import Adapter, load_backend
 from upshift.agent.models import Case
@@ -10,6 +10,7 @@ from upshift.errors import HarnessError
 from upshift.jsontext import canonical, digest
 from upshift.providers import Call
 from upshift.recorder.manifest import Suite
+from upshift.recorder.run import Run
 from upshift.runner.conversation import Conversation
 from upshift.runner.sidecar import Sidecar
 from upshift.runner.source import Job, Source, Workshop, for_each
@@ -20,6 +21,7 @@ from upshift.words import clip
 
 DEFAULT_WORKERS = 8
 LOOP_SETTINGS = {"max_turns", "terminal_tools", "recorded_turns", "continuation"}
+_CAPTURED_CHECKS = {"no_api_error", "tool_called", "arguments_match_schema", "response_json"}
 
 
 class AdapterSource(Source):
@@ -42,6 +44,14 @@ class AdapterSource(Source):
             settings=adapter.config.model_dump(include=LOOP_SETTINGS),
             framework=adapter.config.capture.framework if adapter.config.capture else None,
         )
+
+    def limits(self, baseline: Run, run: Run) -> Iterator[str]:
+        checks = (check for case in self.adapter.cases.values() for check in case.checks)
+        if self._config.capture and all(c.type in _CAPTURED_CHECKS or getattr(c, "regex", "") == r"\S" for c in checks):
+            yield (
+                "A capture's own checks see which tools are called and that an answer comes, and not whether it is "
+                "right. Add checks to cases/cases.json where you know what is."
+            )
 
     def setup_for(self, endpoints: Sequence[str], edits: Sequence[Edit]) -> Setup:
         setup = self.adapter.setup

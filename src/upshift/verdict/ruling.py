@@ -101,7 +101,7 @@ def _what_repair_did(verdict: Verdict, evidence: Evidence) -> Iterator[str]:
     elif ledger.spent:
         yield f"No repair helped, of {ledger.spent} tried."
     elif not ledger.ran_out:
-        yield "No change to the prompt, the parameters, the tools or the endpoint can help."
+        yield "upshift knows no change to the prompt, the parameters, the tools or the endpoint that could help."
     if ledger.ran_out and outcome.final is None:
         yield f"The budget of {plural(ledger.budget, 'repair')} ran out."
 
@@ -133,9 +133,13 @@ def missing_reps(side: Side) -> Iterator[str]:
         name, case, rep = reps[0]
         problem = (side.baseline if name == "baseline" else side.run).episode(case, rep).problem
         where = listing(dict.fromkeys(case for _, case, _ in reps), 3)
+        blame = "which is not the model's fault"
+        if ending is Ending.REPLAY_GAP:
+            sides = " and ".join(f"the {one}" for one in dict.fromkeys(one for one, _, _ in reps))
+            blame = f"where {sides} made a call that was never recorded, and may be right or wrong"
         yield (
             f"{plural(len(reps), 'episode')} of {where} {'was' if len(reps) == 1 else 'were'} lost to "
-            f"{_LOST_TO[ending]}, which is not the model's fault. The first: {clip(problem or '', 1000)}"
+            f"{_LOST_TO[ending]}, {blame}. The first: {clip(problem or '', 1000)}"
         )
     if side.trials.rule.recorded and (absent := [c for c in side.decision.cases if c not in side.baseline.endings]):
         yield f"The recorded baseline has no reps of {listing(absent)}."

@@ -92,7 +92,10 @@ def _complete_the_evidence(evidence: Evidence) -> Iterator[Step]:
     elif Ending.TRANSIENT_ERROR in lost or evidence.outage:
         yield Step(text="Run the same command with --retry-errored: finished episodes are reused.")
     if Ending.REPLAY_GAP in lost:
-        yield Step(text="Close the gap: capture those conversations too, or answer that tool in backend.py.")
+        yield Step(
+            text="Read that call. If it is wrong, stay on the baseline. If it is right, close the gap: add it, with a "
+            "result, to the case's recorded_calls, or answer that tool in backend.py. Then use a new --tag."
+        )
     if evidence.outage:
         return
     if rule.recorded and (side.decision.unsettled or not lost):

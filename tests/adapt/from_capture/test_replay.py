@@ -190,6 +190,7 @@ def test_a_gap_is_reported_as_one_and_is_no_regression(host):
     done, verdict, report = upgrade(host, lambda: call("weather", city="Oslo", country="Norway"))
     assert (done.code, verdict["verdict"], verdict["regressed"]) == (3, "INCONCLUSIVE", [])
     assert all("no result for weather" in text and "Norway" in text for text in (done.out, report))
+    assert "the candidate made a call that was never recorded" in report and "not the model's fault" not in report
 
 
 def test_a_gap_in_most_reps_is_no_proof_of_safety(host):
@@ -202,6 +203,7 @@ def test_a_tolerant_match_passes_and_is_disclosed(host):
     done, verdict, report = upgrade(host, lambda: call("weather", city="oslo"))
     assert (done.code, verdict["verdict"], verdict["scope"]) == (0, "SAFE", "request_contract")
     assert "tolerant" in done.out and "tolerant" in report
+    assert "not whether it is right" in report
 
 
 def test_a_model_that_skips_the_tool_is_a_regression(host):
