@@ -182,3 +182,10 @@ def test_what_is_no_capture_is_not_suggested_as_a_place_to_record(named):
     Path("mine/agent.py").write_text("import openai\n")
     done = upshift(f"adapt --from-capture {named} --out a")
     assert done.code == 2 and "upshift capture --out cap -- COMMAND" in done.err
+
+
+def test_a_credential_in_the_command_is_not_recorded(host):
+    secret = "hunter2-hunter2-0001"
+    host.behave = lambda seen: call("log_in", password=secret)
+    capture_app("", "--db-password", secret)
+    assert recorded()[0].read()[0].calls[0].arguments == {"password": "REDACTED"}

@@ -9,7 +9,7 @@ import os
 import re
 import secrets
 import socket
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from typing import Self
 from urllib.parse import quote, unquote
@@ -25,7 +25,7 @@ from upshift.capture.relay import Call, Client, Link, end_to_end
 from upshift.capture.upstream import NoRoute, choose_upstreams, provider_of, proxy_variables
 from upshift.errors import InputError
 from upshift.jsontext import loads_or_text
-from upshift.redact import environment_secrets
+from upshift.redact import command_secrets, environment_secrets
 from upshift.wire import wire_at
 
 MAX_BODY_BYTES = 64 * 1024 * 1024
@@ -68,7 +68,10 @@ class Proxy:
         listen: Listen | None = None,
         max_body_bytes: int = MAX_BODY_BYTES,
         environ: Mapping[str, str] = os.environ,
+        command: Sequence[str] = (),
     ) -> None:
+        """`command` is the application's, whose credentials are kept out of the exchanges."""
+        self._secrets = environment_secrets() + command_secrets(command)
         self._hook, self._named, self._environ = hook, upstream, environ
         self._listen = listen or Listen()
         self._max_body_bytes = max_body_bytes
@@ -82,7 +85,7 @@ class Proxy:
             self.upstreams = choose_upstreams(self._named, self._environ, own)
             session = await stack.enter_async_context(_session())
             via = f"1.1 upshift-{secrets.token_hex(4)}"
-            self._link = Link(session, self.upstreams, via, self._max_body_bytes, environment_secrets())
+            self._link = Link(session, self.upstreams, via, self._max_body_bytes, self._secrets)
             server = web.Server(self._serve, access_log=None, logger=_SILENT, max_field_size=_MAX_HEADER_BYTES)
             runner = web.ServerRunner(server, shutdown_timeout=_SHUTDOWN_S)
             await runner.setup()

@@ -91,7 +91,13 @@ class _Recorder(Hook):
 
 async def record(options: Options, watcher: Watcher) -> Outcome:
     recorder = _Recorder(options.framework, watcher)
-    proxy = Proxy(recorder, options.upstream, listen=options.listen, max_body_bytes=options.max_body_bytes)
+    proxy = Proxy(
+        recorder,
+        options.upstream,
+        listen=options.listen,
+        max_body_bytes=options.max_body_bytes,
+        command=options.command,
+    )
     with _signals_to(recorder), contextlib.ExitStack() as files:
         async with proxy:
             recorder.journal = files.enter_context(contextlib.closing(Journal(options.out)))
