@@ -34,10 +34,27 @@ def said(message, **fields):
         (401, "", "account"),
         (404, said("The model `m-9` does not exist."), "account"),
         (404, "Not Found", "account"),
+        (400, said("`max_tokens` must be at most 900, which is less than the context_window."), "request_contract"),
+        (400, said("max_tokens must be at least 1, got -40."), "not_repairable"),
+        (400, said("A tool call id was call_12 but must be nine letters."), "not_repairable"),
+        (400, said("messages.3: a message needs non-empty content"), "not_repairable"),
+        (400, said("Too many tokens, so wait a while."), "transient"),
+        (424, said("Something went wrong upstream."), "transient"),
+        (498, said("This tier is full."), "transient"),
+        (429, said("Quota spent: see your plan and billing. Please retry in 12.5s."), "transient"),
+        (429, said("Quota spent: see your plan and billing."), "account"),
+        (400, said("Your location is not supported."), "account"),
+        (400, said("m-9 cannot be called with on-demand throughput."), "account"),
     ],
 )
 def test_kinds(status, body, kind):
     assert read_error(status, body).kind == kind
+
+
+@pytest.mark.parametrize("name", ["timeout", "set_rate_limit", "credit_balance", "context_window", "content_filter"])
+@pytest.mark.parametrize("text", ["Invalid schema for function '{}'.", "Unrecognized request argument supplied: {}"])
+def test_the_agents_own_names_are_not_taken_for_the_hosts_words(text, name):
+    assert read_error(400, said(text.format(name))).kind == "request_contract"
 
 
 def test_a_gateways_wrapper_gives_way_to_the_error_inside():

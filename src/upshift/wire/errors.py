@@ -50,7 +50,8 @@ _CAUSES = (
         "account",
         r"(organi[sz]ation|account|project|workspace) (must|needs to|has to|is not|has not|has been|was) .{0,20}"
         r"(verif|disabled|deactivated|suspended|approved)|verify (your )?organi[sz]ation|data retention"
-        r"|permission_(error|denied)|unsupported_country|not (available|supported) in your (region|country)",
+        r"|permission_(error|denied)|unsupported_country|not (available|supported) in your (region|country)"
+        r"|(location|region|country|territory) (is )?not supported|use case details|enable billing",
         "The account may not use this model or feature. Ask the provider for access.",
     ),
     _cause(
@@ -59,14 +60,17 @@ _CAUSES = (
         r"model_not_found|model_decommissioned|deploymentnotfound|^model: \S+ \|"
         r"|(^|the |\W )model (\S+ )?(was |is |has been )?(not found|does not exist|retired|decommissioned|shut down)"
         r"|(unknown|invalid|no such|not a valid) model\b|model identifier is invalid|not have access to (the )?model"
-        r"|no endpoints found for|models/\S+ is not found",
+        r"|no endpoints found for|models/\S+ is not found|on-demand throughput|unknown_model"
+        r"|model.{0,40}end of its life",
         "Check the model id, and that this key may use it. For a retired baseline, use --baseline-run.",
     ),
     _cause(
         "context_length",
         "not_repairable",
         r"context[_ ](length|window|size)|(prompt|input|conversation) is too long|request_too_large"
-        r"|input tokens? (count )?.{0,20}exceed|reduce the length of the messages|too many (input )?tokens",
+        r"|input tokens? (count )?.{0,20}exceed|reduce the length of the messages"
+        r"|too many (input )?tokens(?!.{0,20}(wait|\bper\b))|max_\w*tokens must be at least 1, got -"
+        r"|maximum (prompt|model) length",
         "The conversation does not fit this model's context. Shorten the prompt or the tool results, or trim the "
         "history in your code.",
     ),
@@ -84,7 +88,9 @@ _CAUSES = (
         "not_repairable",
         r"without its required|no tool (call|output) found|must be (passed|sent) back|expected `?thinking"
         r"|must start with a thinking block|does not support 'function'|tool_use.{0,40}without.{0,40}tool_result"
-        r"|unexpected `?tool_use_id|must be (a response to|followed by tool messages)",
+        r"|unexpected `?tool_use_id|must be (a response to|followed by tool messages)"
+        r"|tool[ _]call[ _]id.{0,80}must be|non-empty content|content blocks must (be non-empty|contain)"
+        r"|unexpected role \W?\w+\W? after|same number of function calls|reasoning_content is missing",
         "This model is stricter about the history. In your code, send back every item of each reply, in order and "
         "untouched, reasoning included, and answer each tool call with a `tool` result.",
     ),
@@ -106,7 +112,8 @@ _CAUSES = (
     ),
 )
 _BY_NAME = {cause.name: cause for cause in _CAUSES}
-_BY_STATUS = {401: "key", 402: "credit", 403: "access", 407: "key", 413: "context_length"}
+_BY_STATUS = {401: "key", 402: "credit", 403: "access", 407: "key", 413: "context_length", 451: "access"}
+_REJECTIONS = (400, 404, 405, 410, 422)
 
 _WRONG_PLACE = _cause(
     "address",
@@ -116,10 +123,21 @@ _WRONG_PLACE = _cause(
 )
 _TRANSIENT = re.compile(
     r"overloaded|rate[_ ]limit|server_error|internal (server )?error|api_error\W*$|timed? ?out|temporarily"
-    r"|(service|resource)[_ ]unavailable|try again (later|in \d)|at capacity|loading model",
+    r"|(service|resource)[_ ]unavailable|try again (later|in \d)|at capacity|loading model|throttl|please wait"
+    r"|too many (requests|tokens)|unexpected error|connection (error|reset|refused)",
     re.I,
 )
-_FIXABLE_CAP = re.compile(r"max_\w*tokens.{0,40}exceed|\d+ in the completion|max_\w*tokens\W+is too large", re.I)
+_FIXABLE_CAP = re.compile(
+    r"max_\w*tokens.{0,40}exceed|\d+ in the (completion|output)|requested [1-9]\d* output tokens"
+    r"|max_\w*tokens[\W\d]+(is too large|(must|should) be (less|at most|<)|cannot be greater)",
+    re.I,
+)
+_QUOTES_THE_AGENT = re.compile(
+    r"invalid schema|unrecognized request argument|(unknown|unsupported) (name|field|parameter)|extra inputs"
+    r"|extraneous key|\btools[.\[]\d|function_declarations|tool_use_failed",
+    re.I,
+)
+"""Such an error repeats the agent's own names, and a tool may well be called `credit_balance` or `set_timeout`."""
 _ABOUT_THE_REQUEST = re.compile(r"support|v1/\w+|not persisted|parameter|\bitem\b", re.I)
 
 
@@ -182,11 +200,18 @@ def _cause_in(text: str) -> Cause | None:
     return next((c for c in fitting if not (c.name == "context_length" and _FIXABLE_CAP.search(text))), None)
 
 
+def _quotes_the_agent(error: ApiError) -> bool:
+    return _status(error) in (400, 422) and bool(_QUOTES_THE_AGENT.search(_described(error)))
+
+
 def cause_of(error: ApiError) -> Cause | None:
     """Why no edit can help, if that is so."""
-    if cause := _cause_in(_described(error)):
+    status, cause = _status(error), _cause_in(_described(error))
+    if cause and _quotes_the_agent(error) and cause.name not in ("thinking_signature", "history_replay"):
+        return None
+    # Some hosts word a limit per minute as they do an empty account, but say when to come back.
+    if cause and not (cause.name == "credit" and status == 429 and retry_after(error)):
         return cause
-    status = _status(error)
     if status in _BY_STATUS:
         return _BY_NAME[_BY_STATUS[status]]
     if status in (301, 302, 307, 308, 404, 405, 410, 501) and not _ABOUT_THE_REQUEST.search(error.message):
@@ -204,7 +229,11 @@ def _kind(error: ApiError) -> ErrorKind:
     if status < 400:
         invalid = re.search("invalid|unsupported|bad.?request", f"{error.type} {error.code}", re.I)
         return "request_contract" if invalid and not _TRANSIENT.search(error.message) else "transient"
-    return "transient" if not error.param and _TRANSIENT.search(error.message) else "request_contract"
+    if error.param or _quotes_the_agent(error):
+        return "request_contract"
+    # A host's or a gateway's own status is no evidence against the model, unless the text finds fault.
+    at_fault = status in _REJECTIONS or re.search("invalid|support", error.message, re.I)
+    return "request_contract" if at_fault and not _TRANSIENT.search(error.message) else "transient"
 
 
 def retry_after(error: ApiError) -> float | None:
