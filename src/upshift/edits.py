@@ -99,6 +99,8 @@ class RenameParam(_Edit):
 
 
 class SetHeader(_Edit):
+    """An empty value removes the header."""
+
     op: Literal["set_header"] = "set_header"
     name: str
     value: str
@@ -106,10 +108,13 @@ class SetHeader(_Edit):
 
     def change(self, setup: Json) -> None:
         headers = setup["headers"]
-        headers[next((key for key in headers if key.lower() == self.name.lower()), self.name)] = self.value
+        name = next((key for key in headers if key.lower() == self.name.lower()), self.name)
+        headers[name] = self.value
+        if not self.value:
+            del headers[name]
 
     def __str__(self) -> str:
-        return f"send the header {self.name}: {self.value}"
+        return f"send the header {self.name}: {self.value}" if self.value else f"drop the header {self.name}"
 
 
 class SetQuery(_Edit):

@@ -37,6 +37,28 @@ def test_three_stacked_rejections_the_first_with_wrong_advice(host):
     assert patches(upgrade()) == wanted and host.seen[-1].request.setup.get("reasoning_effort") == "high"
 
 
+def test_an_edit_that_passed_the_probe_by_luck_is_not_offered(host):
+    luck = iter([True])
+
+    def refuses_but_once(seen):
+        lucky = seen.last.role == "tool" or ("seed" not in seen.body and next(luck, False))
+        return None if lucky else error("The call could not be made.")
+
+    host.behave = candidate(refuses_but_once)
+    write_agent(cases=1, params={"seed": 1})
+    done = upgrade()
+    assert (done.result["verdict"], done.result["patch_path"]) == ("STAY PINNED", None)
+    assert "the error came back" in done.out
+
+
+def test_a_header_goes_with_its_last_beta_flag(host):
+    refusal = error("The anthropic-beta header cannot hold wide-2026-01-01.")
+    host.behave = candidate(lambda seen: refusal if "anthropic-beta" in seen.headers else None)
+    write_agent(cases=1, endpoint="messages", headers={"Anthropic-Beta": "wide-2026-01-01"})
+    assert patches(upgrade()) == ["Drop the header anthropic-beta"]
+    assert upshift("verify-patch --agent agent --patch runs/t/upgrade.patch --run runs/t-final").code == 0
+
+
 def test_a_probe_of_a_model_that_takes_the_requests(host):
     write_agent()
     done = upshift(PROBE)

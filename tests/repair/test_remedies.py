@@ -135,6 +135,33 @@ def remedies(message, params, endpoint=CHAT, param=None, tools=(TOOL,)):
             'Set thinking to {"type":"adaptive"}; set reasoning_effort to "medium"',
         ),
         ("With thinking on, temperature may only be 1.", THINKING | {"temperature": 0}, MESSAGES, "Drop temperature"),
+        (
+            "max_completion_tokens: extra field",
+            {"max_completion_tokens": 9},
+            CHAT,
+            "Rename max_completion_tokens to max_tokens",
+        ),
+        ("max_tokens or max_completion_tokens is above 800", {"max_tokens": 900}, CHAT, "Set max_tokens to 800"),
+        (
+            "max_tokens must be at most 2048, within the context_window",
+            {"max_tokens": 9000},
+            CHAT,
+            "Set max_tokens to 2048",
+        ),
+        (
+            "The maximum tokens exceed the limit of 800.",
+            {"max_tokens": 900, "top_p": 1},
+            MESSAGES,
+            "Set max_tokens to 800",
+        ),
+        ("m-7 has no chatCompletion operation.", {"top_p": 1}, CHAT, "Route to the responses endpoint"),
+        (
+            "JSON mode: the messages must contain the word JSON.",
+            {"response_format": {"type": "json_object"}},
+            CHAT,
+            'Add to the prompt: "Give your answer as JSON."',
+        ),
+        ("m-7 has no thinking.", {"reasoning_effort": "low", "top_p": 1}, CHAT, "Drop reasoning_effort"),
         ("Try again with `store` set to true.", {"store": False}, RESPONSES, "Set store to true"),
         ("Needs api-version 2027-01-15 or later.", {}, CHAT, "Send the query parameter api-version=2027-01-15"),
         (
@@ -191,6 +218,81 @@ def test_a_schema_is_mended_at_any_depth(message, schema, first):
         "function": {"name": "f", "parameters": {"type": "object", "properties": {"x": schema}}},
     }
     assert remedies(message, {}, tools=[tool])[0].description == first
+
+
+TEXT = {"type": "string"}
+
+
+def takes(schema, **beside):
+    return {"type": "object", "properties": {"x": schema}} | beside
+
+
+def function_after(message, **function):
+    tools = [{"type": "function", "function": {"name": "f"} | function}]
+    first = remedies(message, {}, tools=tools)[0]
+    return apply(Setup(endpoint=CHAT, tools=tools), first.edits).functions["f"]
+
+
+@pytest.mark.parametrize(
+    ("message", "before", "after"),
+    [
+        ("tools[0]: unknown name const", takes({"const": "a"}), takes({"enum": ["a"]})),
+        (
+            "tools[0]: oneOf is not allowed",
+            takes({"oneOf": [{"oneOf": [TEXT]}]}),
+            takes({"anyOf": [{"anyOf": [TEXT]}]}),
+        ),
+        (
+            "tools[0]: $defs is not allowed",
+            takes({"$ref": "#/$defs/A"}, **{"$defs": {"A": {"$ref": "#/$defs/B"}, "B": TEXT}}),
+            takes(TEXT),
+        ),
+        (
+            "A schema cannot have anyOf at the top level",
+            takes({"anyOf": [TEXT]}, anyOf=[{"required": ["x"]}]),
+            takes({"anyOf": [TEXT]}),
+        ),
+        (
+            "tools[0]: unknown name additionalProperties",
+            takes(takes(TEXT), additionalProperties=False),
+            takes(takes(TEXT)),
+        ),
+    ],
+)
+def test_a_mended_schema_keeps_what_it_can(message, before, after):
+    assert function_after(message, parameters=before)["parameters"] == after
+
+
+def test_a_schema_that_refers_to_itself_is_not_written_out():
+    schema = takes({"$ref": "#/$defs/A"}, **{"$defs": {"A": takes({"$ref": "#/$defs/A"})}})
+    tools = [{"type": "function", "function": {"name": "f", "parameters": schema}}]
+    assert "inline-refs" not in [repair.name for repair in remedies("tools[0]: unknown $ref", {}, tools=tools)]
+
+
+def test_the_keyword_that_is_named_first_goes_first():
+    schema = takes({"enum": ["a"], "format": "uri"})
+    mended = function_after("tools[0].format: it can only be enum or date", parameters=schema)
+    assert mended["parameters"] == takes({"enum": ["a"]})
+
+
+def test_a_tool_without_arguments_can_go_without_a_schema():
+    schema = {"type": "object", "properties": {}}
+    assert "parameters" not in function_after("tools[0]: properties cannot be empty", parameters=schema)
+
+
+def test_a_long_description_is_cut_at_a_sentence():
+    mended = function_after("tools[0].description: maximum length 20", description="Saves a note. It is kept for ever.")
+    assert mended["description"] == "Saves a note."
+
+
+def test_a_refused_parallel_switch_leaves_the_call_forced():
+    params = {"tool_choice": {"type": "any", "disable_parallel_tool_use": True}}
+    first = remedies("tool_choice: no such key as disable_parallel_tool_use", params, MESSAGES)[0]
+    assert apply(Setup(endpoint=MESSAGES, params=params), first.edits).params == {"tool_choice": {"type": "any"}}
+
+
+def test_a_number_too_large_to_hold_is_no_limit():
+    assert [repair.name for repair in remedies("top_k: at most " + "9" * 400, {"top_k": 1})] == ["drop"]
 
 
 @pytest.mark.parametrize(

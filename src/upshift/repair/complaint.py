@@ -79,10 +79,14 @@ class Complaint:
 
     def _hints_at(self, subject: Subject) -> re.Match[str] | None:
         """An error that names no parameter may give the value that it refuses, or one word of a name."""
+        if subject.path in OUTPUT_CAPS:
+            return self.says(r"\b(maximum|output|completion|new)[ _]tokens")
         hints = [rf"\b{re.escape(word)}\b" for word in subject.path.split("_") if len(word) > len("tokens")]
+        if subject.setting == "reasoning_effort":
+            hints.append(r"\bthinking\b")
         if isinstance(subject.value, str) and subject.value:
             hints.append(rf"['\"`]{re.escape(subject.value)}['\"`]")
-        return self.says("|".join(hints)) if hints and subject.path not in OUTPUT_CAPS else None
+        return self.says("|".join(hints)) if hints else None
 
     def _place(self, subject: Subject) -> int | None:
         names = {subject.path, *spellings(subject.path)}

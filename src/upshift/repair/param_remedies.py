@@ -36,10 +36,19 @@ _LIMIT = (
 )
 
 
+def _other_caps(complaint: Complaint) -> list[str]:
+    """The names to try for an output cap that is refused by its name, and not for its size."""
+    if complaint.says(_LIMIT) and complaint.says(r"\d\d"):
+        return []
+    named = [name for name in OUTPUT_CAPS if name in complaint.text]
+    unknown = complaint.says(r"unknown|unrecogni[sz]ed|unsupported|unexpected|extra|not (supported|permitted|allowed)")
+    return named + list(OUTPUT_CAPS[:2]) * bool(unknown and complaint.sent.endpoint == "chat_completions")
+
+
 def rename(complaint: Complaint) -> Iterator[Remedy]:
     sent = {subject.path for subject in complaint.parameters}
     for subject in complaint.subjects[:1]:
-        named = [name for name in spellings(subject.path) if subject.path in OUTPUT_CAPS and name in complaint.text]
+        named = _other_caps(complaint) if subject.path in OUTPUT_CAPS else []
         for found in _SUCCESSOR.finditer(complaint.text):
             name, quoted = found[2] or found[4], found[1] or found[3]
             is_value = name in EFFORTS or name.startswith(f"{subject.path}.") or not quoted
@@ -160,6 +169,7 @@ def other_thinking_mode(complaint: Complaint) -> Iterator[Remedy]:
 
 def clamp(complaint: Complaint) -> Iterator[Remedy]:
     numbers = [float(n.replace(",", "")) for n in re.findall(r"(?<![\w.])-?\d+(?:,\d{3})*(?:\.\d+)?", complaint.text)]
+    numbers = list(filter(math.isfinite, numbers))
     for subject in complaint.subjects if complaint.says(_LIMIT) else ():
         old = subject.value
         if isinstance(old, bool) or not isinstance(old, (int, float)):
@@ -169,7 +179,7 @@ def clamp(complaint: Complaint) -> Iterator[Remedy]:
             # The input and the cap share a window. Half of what is left makes room for the later turns.
             sizes = sorted(number for number in set(numbers) - {old} if number + old not in numbers or number > old)
             fits = [window - used for used in sizes for window in sizes if used < window < used + old]
-            limits = [max(fits) // 2] if fits else [old // 2]
+            limits = [max(fits) // 2] if fits else _smaller_caps(old, numbers)
         elif (
             limits
             and isinstance(old, int)
@@ -179,6 +189,12 @@ def clamp(complaint: Complaint) -> Iterator[Remedy]:
         for limit in limits:
             if limit > 0 or subject.path not in OUTPUT_CAPS:
                 yield _set(complaint, subject.path, int(limit) if limit == int(limit) else limit)
+
+
+def _smaller_caps(old: float, numbers: list[float]) -> list[float]:
+    """The stated limit may be the cap's own, or a window that it must share."""
+    stated = max((number for number in numbers if number < old), default=0)
+    return [stated, stated // 2] if stated >= 1024 else [old // 2]
 
 
 def raise_cap(complaint: Complaint) -> Iterator[Remedy]:
@@ -196,6 +212,13 @@ def raise_cap(complaint: Complaint) -> Iterator[Remedy]:
     for size in sizes:
         note = f"The output cap was {cap.value:,}: a reply can now cost more."
         yield remedy(complaint, Loss.NEAREST, "raise-cap", SetParam(name=cap.path, value=size), disclosure=note)
+
+
+def drop_parallel_switch(complaint: Complaint) -> Iterator[Remedy]:
+    """The Messages API keeps this switch inside `tool_choice`, the rest of which may be welcome."""
+    if complaint.says("disable_parallel_tool_use"):
+        edits = DropParam(name="tool_choice.disable_parallel_tool_use"), DropParam(name="parallel_tool_calls")
+        yield remedy(complaint, Loss.NEAREST, "drop", *edits, disclosure="A reply may now hold several tool calls.")
 
 
 def relax_tool_choice(complaint: Complaint) -> Iterator[Remedy]:
@@ -217,7 +240,8 @@ def relax_tool_choice(complaint: Complaint) -> Iterator[Remedy]:
 
 def drop(complaint: Complaint) -> Iterator[Remedy]:
     """Drop what the error names, or one of two that conflict. If it names nothing, try each parameter."""
-    subjects = complaint.subjects or [subject for subject in complaint.parameters if "." not in subject.path]
+    required = "max_tokens" if complaint.sent.endpoint == "messages" else None
+    subjects = complaint.subjects or [s for s in complaint.parameters if "." not in s.path and s.path != required]
     choice = read_tool_choice(complaint.sent.get("tool_choice"))
     subjects = [subject for subject in subjects if subject.path != "tool_choice" or not (choice and choice.forced)]
     subjects.sort(key=lambda subject: _SAMPLING.index(subject.path) if subject.path in _SAMPLING else len(_SAMPLING))

@@ -80,8 +80,8 @@ class Proposals:
 
     def _recurs(self, failure: Failure, position: Position) -> bool:
         """Whether a rejection still shows in the case that was probed for it."""
-        baseline, run = self._trials.baseline(), self._trials.run(position.stack, "verify")
-        return any(f.key == failure.key for f in failures(baseline, run, position.decision, [failure.example.case_id]))
+        case = failure.example.case_id
+        return any(found.key == failure.key and case in found.cases for found in self._trials.failures(position))
 
     def _setup(self, stack: Stack, episode: Episode) -> Setup | None:
         runner = self._trials.runner

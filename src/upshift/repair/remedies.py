@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from upshift.edits import MovePrompt, Repair, Route, SetHeader, SetParam, SetQuery, apply
+from upshift.edits import EditPrompt, MovePrompt, Repair, Route, SetHeader, SetParam, SetQuery, apply
 from upshift.episode import ApiError
 from upshift.repair import param_remedies
 from upshift.repair.complaint import Complaint
@@ -13,7 +13,7 @@ from upshift.setup import SystemRole
 from upshift.wire import WIRES
 from upshift.wire.errors import cause_of
 
-_PREFILL = re.compile(r"prefill|must end with a user|last message must|final message must", re.I)
+_PREFILL = re.compile(r"prefill|must end with a user|(last|final) message must|expected last role", re.I)
 
 
 def diagnose(error: ApiError) -> str | None:
@@ -28,6 +28,11 @@ def diagnose(error: ApiError) -> str | None:
     return None
 
 
+def _refuses_the_endpoint(complaint: Complaint) -> bool:
+    name = complaint.sent.endpoint.removesuffix("s").replace("_", "[/ ._]?")
+    return not complaint.subjects and bool(complaint.says(rf"\b{name}s?\W? (operation|api|endpoint)"))
+
+
 def _route(complaint: Complaint) -> Iterator[Remedy]:
     for wire in (WIRES[name] for name in complaint.endpoints if name != complaint.sent.endpoint):
         words = wire.path.strip("/").replace("/", "[/ ._]")
@@ -37,7 +42,7 @@ def _route(complaint: Complaint) -> Iterator[Remedy]:
             lost = wire.uncarried(complaint.declared or complaint.sent)
             note = f"Your code must call the {wire.endpoint} API and read its replies. Keep `strict` false on tools."
             note += f" It has no place for {', '.join(lost)}." * bool(lost)
-            loss = Loss.NONE if named else Loss.GUESSED_ROUTE
+            loss = Loss.NONE if named or _refuses_the_endpoint(complaint) else Loss.GUESSED_ROUTE
             yield remedy(complaint, loss, "route", Route(endpoint=wire.endpoint), disclosure=note)
 
 
@@ -58,7 +63,9 @@ def _version(complaint: Complaint) -> Iterator[Remedy]:
 
 
 def _move_prompt(complaint: Complaint) -> Iterator[Remedy]:
-    about_it = complaint.says(r"\b(system|developer|instructions)\b") or ".role" in (complaint.error.param or "")
+    about_it = complaint.says(r"\b(system|developer|instructions|alternate)\b") or ".role" in (
+        complaint.error.param or ""
+    )
     if not (complaint.sent.system_prompt and about_it):
         return
     other: SystemRole = "system" if complaint.sent.system_role == "developer" else "developer"
@@ -77,12 +84,19 @@ def _carry_reasoning(complaint: Complaint) -> Iterator[Remedy]:
         )
 
 
+def _ask_for_json(complaint: Complaint) -> Iterator[Remedy]:
+    if complaint.says(r"(contain|include|mention)\w* (the word )?\W?json\b"):
+        yield remedy(complaint, Loss.NONE, "ask-for-json", EditPrompt(new="Give your answer as JSON."))
+
+
 _READERS = (
     _version,
     _route,
     _move_prompt,
     _carry_reasoning,
+    _ask_for_json,
     param_remedies.rename,
+    param_remedies.drop_parallel_switch,
     param_remedies.relax_tool_choice,
     param_remedies.follow_advice,
     param_remedies.nearest_value,
@@ -98,9 +112,10 @@ def remedies_for(complaint: Complaint) -> list[Repair]:
     if complaint.error.kind != "request_contract" or diagnose(complaint.error):
         return []
     found = sorted((remedy for read in _READERS for remedy in read(complaint)), key=lambda remedy: remedy.loss)
-    seen, repairs = [complaint.sent.model_dump()], []
+    sent = complaint.sent.model_copy(update={"headers": (complaint.declared or complaint.sent).headers})
+    seen, repairs = [sent.model_dump()], []
     for _, repair in found:
-        if (result := apply(complaint.sent, repair.edits).model_dump()) not in seen:
+        if (result := apply(sent, repair.edits).model_dump()) not in seen:
             seen.append(result)
             repairs.append(repair)
     return repairs

@@ -1,5 +1,6 @@
 """Remedies for an error about a tool's schema. An error names one tool, and each remedy mends them all."""
 
+import copy
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -12,6 +13,10 @@ from upshift.repair.remedy import Loss, Remedy, remedy
 Path = tuple[str | int, ...]
 
 _STRUCTURE = {"type", "properties", "required", "items", "description", "anyOf", "$ref", "$defs"}
+_DEFINITIONS = ("$defs", "definitions")
+_RULES = ("anyOf", "oneOf", "allOf", "not")
+_SYNONYMS = {"const": "enum", "oneOf": "anyOf"}
+_MOST_REFS = 100
 _REFUSED = r"unknown|unrecogni[sz]ed|not (supported|permitted|allowed)|unsupported|extra inputs|cannot|remove"
 
 
@@ -31,59 +36,171 @@ def _subschemas(schema: Any, path: Path) -> Iterator[tuple[Path, Json]]:
             yield from _subschemas(child, (*path, key, step))
 
 
-def mend_schemas(complaint: Complaint) -> Iterator[Remedy]:
-    functions = complaint.sent.functions
-    text = f"{complaint.error.param or ''} {complaint.text}"
-    if not re.search(r"schema|\btools?[.\[]|\bstrict\b|function.?declaration|\bparameters\.|\bkeyword", text, re.I):
+def _inline(tool: str, function: Json) -> Iterator[EditSchema]:
+    """Put each definition where it is referred to. A schema that refers to itself cannot be written out."""
+    root = function.get("parameters")
+    if not isinstance(root, dict):
         return
-    nodes = [
-        (name, *node) for name, f in functions.items() for node in _subschemas(f.get("parameters"), ("parameters",))
-    ]
-    objects = [(name, path, node) for name, path, node in nodes if node.get("type") == "object"]
-    refused = bool(complaint.says(_REFUSED))
+    root = copy.deepcopy(root)
+    tables = {key: root.pop(key) for key in _DEFINITIONS if isinstance(root.get(key), dict)}
+    known = {f"#/{key}/{name}": schema for key, table in tables.items() for name, schema in table.items()}
+    for _ in range(_MOST_REFS):
+        node = next((node for _, node in _subschemas(root, ()) if "$ref" in node), None)
+        if node is None:
+            yield from [EditSchema(tool=tool, path=("parameters",), value=root)] * bool(tables)
+            return
+        if not isinstance(target := known.get(str(node.pop("$ref"))), dict):
+            return
+        node.update(copy.deepcopy(target) | node)
 
-    def offer(loss: Loss, name: str, edits: list[EditSchema], disclosure: str = "") -> Iterator[Remedy]:
+
+def _takes_nothing(schema: Json) -> bool:
+    return not any(schema.get(key) for key in ("properties", "additionalProperties", "$ref", *_RULES))
+
+
+def _shorten(tool: str, text: Any, limit: int) -> Iterator[EditSchema]:
+    if isinstance(text, str) and len(text) > limit:
+        sentences, stop, _ = text[:limit].rpartition(". ")
+        yield EditSchema(tool=tool, path=("description",), value=sentences + "." if stop else text[:limit])
+
+
+class _Mender:
+    def __init__(self, complaint: Complaint, text: str) -> None:
+        self.complaint, self.text = complaint, text
+        self.functions = complaint.sent.functions
+        self.nodes = [
+            (name, *node)
+            for name, f in self.functions.items()
+            for node in _subschemas(f.get("parameters"), ("parameters",))
+        ]
+        self.objects = [(name, path, node) for name, path, node in self.nodes if node.get("type") == "object"]
+        self.refused = bool(complaint.says(_REFUSED))
+
+    def offer(self, loss: Loss, name: str, edits: list[EditSchema], disclosure: str = "") -> Iterator[Remedy]:
         if edits:
-            yield remedy(complaint, loss, name, *edits, disclosure=disclosure)
+            yield remedy(self.complaint, loss, name, *edits, disclosure=disclosure)
 
-    def mentions(word: str) -> bool:
-        return bool(re.search(rf"(?<![\w$]){re.escape(word)}(?!\w)", text))
+    def mentions(self, word: str) -> bool:
+        return bool(re.search(rf"(?<![\w$]){re.escape(word)}(?!\w)", self.text))
 
-    if mentions("properties"):
-        bare = [EditSchema(tool=t, path=(*p, "properties"), value={}) for t, p, n in objects if "properties" not in n]
-        yield from offer(Loss.NONE, "add-properties", bare)
-    if mentions("items"):
-        arrays = [(t, p) for t, p, n in nodes if n.get("type") == "array" and "items" not in n]
-        yield from offer(Loss.NONE, "add-items", [EditSchema(tool=t, path=(*p, "items"), value={}) for t, p in arrays])
-    if mentions("additionalProperties"):
-        strict = {name for name, function in functions.items() if function.get("strict")} or set(functions)
-        open_ = [(t, p) for t, p, n in objects if t in strict and n.get("additionalProperties") is not False]
-        edits = [EditSchema(tool=t, path=(*p, "additionalProperties"), value=False) for t, p in open_]
-        yield from offer(Loss.NEAREST, "close-objects", edits, "Arguments may no longer hold keys that are not listed.")
-    for keyword in dict.fromkeys(
-        key for _, _, node in nodes for key in node if key not in _STRUCTURE and mentions(key)
-    ):
-        edits = [EditSchema(tool=t, path=(*p, keyword), drop=True) for t, p, node in nodes if keyword in node]
-        note = f"The schemas lose {keyword}: check it in your tool's code."
-        yield from offer(Loss.NEAREST if refused else Loss.SETTING, "drop-keyword", edits, note)
+    def complete(self) -> Iterator[Remedy]:
+        if self.mentions("properties"):
+            bare = [
+                EditSchema(tool=t, path=(*p, "properties"), value={})
+                for t, p, n in self.objects
+                if "properties" not in n
+            ]
+            yield from self.offer(Loss.NONE, "add-properties", bare)
+        if self.mentions("properties") and self.complaint.says("empty"):
+            idle = [
+                EditSchema(tool=t, path=p, drop=True) for t, p, n in self.objects if len(p) == 1 and _takes_nothing(n)
+            ]
+            yield from self.offer(Loss.NONE, "no-parameters", idle)
+        if self.mentions("items"):
+            arrays = [(t, p) for t, p, n in self.nodes if n.get("type") == "array" and "items" not in n]
+            yield from self.offer(
+                Loss.NONE, "add-items", [EditSchema(tool=t, path=(*p, "items"), value={}) for t, p in arrays]
+            )
+        if self.mentions("additionalProperties"):
+            strict = {name for name, function in self.functions.items() if function.get("strict")} or set(
+                self.functions
+            )
+            open_ = [(t, p) for t, p, n in self.objects if t in strict and n.get("additionalProperties") is not False]
+            edits = [EditSchema(tool=t, path=(*p, "additionalProperties"), value=False) for t, p in open_]
+            loss = Loss.GUESS if self.refused and not self.mentions("false") else Loss.NEAREST
+            yield from self.offer(
+                loss, "close-objects", edits, "Arguments may no longer hold keys that are not listed."
+            )
 
-    unenforced = "Arguments are no longer forced to fit the schema: validate them in your tool's code."
-    if mentions("strict") and refused:
-        edits = [EditSchema(tool=name, path=("strict",), drop=True) for name, f in functions.items() if "strict" in f]
-        yield from offer(Loss.NEAREST, "drop-strict", edits, unenforced)
-    edits = [EditSchema(tool=name, path=("strict",), value=False) for name, f in functions.items() if f.get("strict")]
-    yield from offer(Loss.SETTING, "not-strict", edits, unenforced)
+    def flatten(self) -> Iterator[Remedy]:
+        if self.refused and any(map(self.mentions, ("$ref", *_DEFINITIONS))):
+            yield from self.offer(
+                Loss.NONE, "inline-refs", [e for name, f in self.functions.items() for e in _inline(name, f)]
+            )
+        if self.complaint.says(r"top.level|\broot\b"):
+            tops = [
+                (t, (*p, key))
+                for t, p, n in self.nodes
+                if len(p) == 1 and "properties" in n
+                for key in n
+                if key in _RULES
+            ]
+            edits = [EditSchema(tool=t, path=p, drop=True) for t, p in tops if self.mentions(str(p[-1]))]
+            note = "The rules on which arguments go together are lost: check them in your tool's code."
+            yield from self.offer(Loss.NEAREST, "drop-keyword", edits, note)
 
-    if mentions("required"):
-        edits = []
-        for tool, path, node in objects:
-            if optional := [key for key in node.get("properties") or () if key not in (node.get("required") or ())]:
-                for key in optional:
-                    if isinstance(kind := dig(node, "properties", key, "type"), str):
-                        edits.append(
-                            EditSchema(tool=tool, path=(*path, "properties", key, "type"), value=[kind, "null"])
-                        )
-                edits.append(EditSchema(tool=tool, path=(*path, "required"), value=list(node["properties"])))
-        yield from offer(
-            Loss.SETTING, "require-all", edits, "Optional arguments now arrive as null: your tools must accept that."
+    def respell(self) -> Iterator[Remedy]:
+        for old, new in _SYNONYMS.items():
+            edits = []
+            for tool, path, node in self.nodes if self.mentions(old) else ():
+                if old in node and new not in node:
+                    # An outer one is respelled by now.
+                    path = tuple(new if step == old else step for step in path)
+                    value = [node[old]] if new == "enum" else node[old]
+                    edits.append(EditSchema(tool=tool, path=(*path, new), value=value))
+                    edits.append(EditSchema(tool=tool, path=(*path, old), drop=True))
+            yield from self.offer(Loss.NEAREST, "respell", edits)
+
+    def drop_what_is_named(self) -> Iterator[Remedy]:
+        if self.mentions("description") and (
+            limit := self.complaint.says(r"(?:maximum length|at most|exceeds?)\D{0,20}(\d{2,6})")
+        ):
+            edits = [
+                e for name, f in self.functions.items() for e in _shorten(name, f.get("description"), int(limit[1]))
+            ]
+            yield from self.offer(
+                Loss.SETTING, "shorten", edits, "The descriptions lose their ends: move those to the prompt."
+            )
+        keywords = dict.fromkeys(
+            key for _, _, node in self.nodes for key in node if key not in _STRUCTURE and self.mentions(key)
         )
+        for keyword in sorted(keywords, key=self.text.find):
+            edits = [EditSchema(tool=t, path=(*p, keyword), drop=True) for t, p, node in self.nodes if keyword in node]
+            note = f"The schemas lose {keyword}: check it in your tool's code."
+            yield from self.offer(Loss.NEAREST if self.refused else Loss.SETTING, "drop-keyword", edits, note)
+
+    def loosen(self) -> Iterator[Remedy]:
+        unenforced = "Arguments are no longer forced to fit the schema: validate them in your tool's code."
+        if self.mentions("strict") and self.refused:
+            edits = [
+                EditSchema(tool=name, path=("strict",), drop=True)
+                for name, f in self.functions.items()
+                if "strict" in f
+            ]
+            yield from self.offer(Loss.NEAREST, "drop-strict", edits, unenforced)
+        edits = [
+            EditSchema(tool=name, path=("strict",), value=False)
+            for name, f in self.functions.items()
+            if f.get("strict")
+        ]
+        yield from self.offer(Loss.SETTING, "not-strict", edits, unenforced)
+
+    def require_all(self) -> Iterator[Remedy]:
+        if self.mentions("required"):
+            edits = []
+            for tool, path, node in self.objects:
+                if optional := [key for key in node.get("properties") or () if key not in (node.get("required") or ())]:
+                    for key in optional:
+                        if isinstance(kind := dig(node, "properties", key, "type"), str):
+                            edits.append(
+                                EditSchema(tool=tool, path=(*path, "properties", key, "type"), value=[kind, "null"])
+                            )
+                    edits.append(EditSchema(tool=tool, path=(*path, "required"), value=list(node["properties"])))
+            yield from self.offer(
+                Loss.SETTING,
+                "require-all",
+                edits,
+                "Optional arguments now arrive as null: your tools must accept that.",
+            )
+
+
+def mend_schemas(complaint: Complaint) -> Iterator[Remedy]:
+    text = f"{complaint.error.param or ''} {complaint.text}"
+    if re.search(r"schema|\btools?[.\[]|\bstrict\b|function.?declaration|\bparameters\.|\bkeyword", text, re.I):
+        mender = _Mender(complaint, text)
+        yield from mender.complete()
+        yield from mender.flatten()
+        yield from mender.respell()
+        yield from mender.drop_what_is_named()
+        yield from mender.loosen()
+        yield from mender.require_all()

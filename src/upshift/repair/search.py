@@ -18,6 +18,8 @@ class Candidate:
     """The targets that it aims at."""
     unblocks: bool = False
     """A probe showed that it clears a rejection. That is progress even if other failures lie behind."""
+    recurs: Callable[[Position], bool] | None = None
+    """Whether that rejection is still there on the whole suite. One that comes and goes can pass a probe by luck."""
     replaces: Stack = ()
     """Kept repairs for which this is another way."""
     cures: Callable[[Stack, Stage], Awaitable[bool]] | None = None
@@ -117,6 +119,8 @@ class Search:
         must_restore = not (candidate.unblocks or candidate.cures)
         judgement = await self._gate.verify(position, stack, must_restore=must_restore)
         why = judgement.why
+        if judgement.kept and not judgement.restored and candidate.recurs and candidate.recurs(judgement.position):
+            why = "the error came back on the whole suite"
         if judgement.kept and candidate.cures:
             if judgement.position.targets:
                 why = "a regression showed on the whole suite"
