@@ -144,6 +144,15 @@ def test_a_recorded_baseline_is_never_called_again(host):
     assert upshift("diff base t-candidate --json").json == read("runs/t/diff.json")
 
 
+def test_the_candidates_run_is_never_its_own_baseline(host):
+    host.behave = rejecting("tools")
+    write_agent(cases=1)
+    assert upgrade("--no-repair").code == 1
+    done = upshift(f"{UPGRADE} --baseline-run t-candidate")
+    assert done.code == 2 and "cannot be the baseline" in done.err
+    assert upgrade("--no-repair --baseline-run t-baseline").code == 1
+
+
 def test_a_recorded_baseline_must_have_had_the_same_measure(host):
     write_agent()
     upshift("run --agent agent --run-id base --n 2")
@@ -190,6 +199,7 @@ def test_a_failure_only_on_how_is_said_first(host):
         ("--tag ../x", "not a valid name"),
         ("--fail-on-drift --allow-drift nonsense", "no such feature"),
         ("--baseline-run absent", "is not a run"),
+        ("--baseline-run runs/absent", " runs/absent: is not a run"),
         ("--no-repair --repair-model m", "none will be tried"),
         ("--max-cost-usd 1", "--price old=IN,OUT"),
     ],

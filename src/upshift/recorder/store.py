@@ -18,7 +18,9 @@ from upshift.redact import environment_secrets, scrub
 
 def find_run(root: Path, name: str) -> Path:
     """A run given by its id or by its folder."""
-    return Path(name) if (Path(name) / MANIFEST_FILE).is_file() else root / name
+    path = Path(name)
+    is_folder = (path / MANIFEST_FILE).is_file() or (len(path.parts) > 1 and not (root / name).exists())
+    return path if is_folder else root / name
 
 
 def run_paths(root: Path, tag: str | None = None) -> list[Path]:
