@@ -67,8 +67,9 @@ def test_a_parameter_that_may_have_changed_is_a_hole(change):
     assert "parameter seed" in made.section("Missing")
 
 
-def test_a_name_that_an_unseen_module_may_replace_is_not_certain():
-    made = adapt({"main.py": asking("p", f"p = '{LEND}'\nfrom local_settings import *")})
+@pytest.mark.parametrize("unseen", ["from local_settings import *", "exec(input())", "globals().update(load())"])
+def test_a_name_that_unseen_code_may_replace_is_not_certain(unseen):
+    made = adapt({"main.py": asking("p", f"p = '{LEND}'\n{unseen}")})
     assert "main.py:4 does not replace it" in made.section("Assembled")
 
 
@@ -101,6 +102,14 @@ def test_a_choice_of_hosts_with_one_endpoint_is_an_agent():
         requests.post(url, json=dict(model="m", system="{LEND}", messages=[]))
     """})  # fmt: skip
     assert (made.config["endpoint"], made.prompt) == ("messages", LEND)
+
+
+def test_the_host_of_a_client_inside_a_model_is_named():
+    model = "OpenAIChatCompletionsModel('m', openai_client=AsyncOpenAI(base_url='https://a.example/v1'))"
+    script = "from agents import Agent, AsyncOpenAI, OpenAIChatCompletionsModel\n"
+    made = adapt({"main.py": f"{script}Agent(name='Desk', instructions='{LEND}', model={model})"})
+    assert (made.config["model"], made.config["endpoint"]) == ("m", "chat_completions")
+    assert "It calls https://a.example/v1" in made.done.out
 
 
 def test_langchain_reads_a_docstring_by_paragraphs():

@@ -30,7 +30,8 @@ def adapt_source(source: str, out: Path, hint: str | None = None, assistant: Ass
         _choose(result, hint, installed)
         if explorer.cut_short or explorer.hurried:
             result.notes.append("The limit on evaluation was reached, so some code was not followed. Name a sub-path.")
-        if unread := [path for path in explorer.imports.callers if path in repo.skipped and repo.in_focus(path)]:
+        unread = [path for path in explorer.imports.callers if path in repo.skipped and repo.in_focus(path)]
+        if unread and result.agent:
             why = listing((repo.skipped[path] for path in unread), 3)
             result.notes.append(f"{plural(len(unread), 'file')} that may hold an agent could not be read: {why}.")
         if len(result.meant) == 1:

@@ -121,7 +121,9 @@ def _doubt_arguments(m: "Machine", call: ast.expr, done: Value) -> None:
     """An outside function whose result is thrown away may be there to change the list or the dictionary it gets."""
     if not (isinstance(call, ast.Call) and isinstance(done, Ext) and done.args):
         return
-    if done.path[0] not in sys.stdlib_module_names and not _LEAVES_ALONE.search(done.name):
+    if done.path in (("builtins", "exec"), ("builtins", "globals", "update")):
+        _doubt_names(m, f"{done.name}()")
+    elif done.path[0] not in sys.stdlib_module_names and not _LEAVES_ALONE.search(done.name):
         note = f"{done.name}() at {m.cite} leaves it as it is"
         for given in done.args.positional:
             if isinstance(given, Seq):
@@ -288,7 +290,10 @@ def _import_from(m: "Machine", node: ast.ImportFrom) -> None:
                 if not str(name).startswith("_"):
                     m.heap.write(m.frame.scope, name, value)
         elif (node.module or "").partition(".")[0] not in sys.stdlib_module_names:
-            note = f"the import of * at {m.cite} does not replace it"
-            for name, value in list(m.frame.scope.slots.items()):
-                if not str(name).startswith("_"):
-                    m.heap.write(m.frame.scope, name, assuming(value, note))
+            _doubt_names(m, "the import of *")
+
+
+def _doubt_names(m: "Machine", what: str) -> None:
+    for name, value in list(m.frame.scope.slots.items()):
+        if not str(name).startswith("_"):
+            m.heap.write(m.frame.scope, name, assuming(value, f"{what} at {m.cite} does not replace it"))

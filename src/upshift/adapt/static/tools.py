@@ -106,10 +106,11 @@ def written(m: Machine, value: Value, endpoint: str) -> Found:
 
 
 def _named_elsewhere(tool: Value) -> tuple[Cite, ...]:
-    """The line of a tool's name, where the object around it is made in another file, as by a base class."""
+    """The line of a tool's name, where the object around it is made elsewhere, as by a base class or a loop."""
     slots = getattr(tool, "slots", {})
     name = getattr(slots.get("function"), "slots", slots).get("name", NONE)
-    return tuple(cite for cite in name.trail.cites[:1] if all(cite.file != own.file for own in tool.trail.cites))
+    near = {own._replace(line=own.line + below) for own in tool.trail.cites for below in range(5)}
+    return tuple(cite for cite in name.trail.cites[:1] if cite not in near)
 
 
 def made(m: Machine, value: Value, style: Style, options: Args | None = None) -> Found:
