@@ -208,3 +208,10 @@ def test_flags_that_do_not_fit_are_refused_before_any_call(host, flags, message)
     write_agent()
     done = upshift(f"{UPGRADE} {flags}")
     assert (done.code, host.seen) == (2, []) and message in done.err
+
+
+def test_a_backend_that_only_the_candidate_trips_says_how_to_make_that_count(host):
+    host.behave = candidate(lambda seen: call("add_note") if seen.asked.endswith("0") else None)
+    write_agent()
+    result = upgrade().result
+    assert result["verdict"] == "INCONCLUSIVE" and "Only the candidate's episodes" in result["reasons"][-1]

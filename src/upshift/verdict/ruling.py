@@ -141,5 +141,11 @@ def missing_reps(side: Side) -> Iterator[str]:
             f"{plural(len(reps), 'episode')} of {where} {'was' if len(reps) == 1 else 'were'} lost to "
             f"{_LOST_TO[ending]}, {blame}. The first: {clip(problem or '', 1000)}"
         )
+        only_candidate = all(lost_on == "candidate" for lost_on, _, _ in reps)
+        if ending is Ending.HARNESS_ERROR and only_candidate and side.run.manifest.suite.scope == "adapted_agent":
+            yield (
+                "Only the candidate's episodes met that error. If its arguments are the cause, have the backend "
+                'return {"error": ...} for them, so that the checks can judge the episode.'
+            )
     if side.trials.rule.recorded and (absent := [c for c in side.decision.cases if c not in side.baseline.endings]):
         yield f"The recorded baseline has no reps of {listing(absent)}."
