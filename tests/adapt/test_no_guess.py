@@ -112,6 +112,14 @@ def test_the_host_of_a_client_inside_a_model_is_named():
     assert "It calls https://a.example/v1" in made.done.out
 
 
+def test_a_setting_that_the_agents_sdk_drops_is_not_sent():
+    settings = "ModelSettings(temperature=0, max_completion_tokens=9, extra_args=dict(seed=4))"
+    agent = f"Agent(name='Desk', instructions='{LEND}', model_settings={settings})"
+    made = adapt({"main.py": f"from agents import Agent, ModelSettings\n{agent}"})
+    assert made.config["params"] == {"temperature": 0, "seed": 4}
+    assert "The code sets max_completion_tokens" in made.done.out
+
+
 def test_langchain_reads_a_docstring_by_paragraphs():
     made = adapt({"main.py": '''
         from langchain_openai import ChatOpenAI

@@ -40,6 +40,10 @@ _MODEL_SETTINGS = {
     *("max_tokens", "max_completion_tokens", "reasoning", "reasoning_effort", "verbosity", "thinking"),
     *("tool_choice", "parallel_tool_calls", "truncation", "store", "extra_body", "betas"),
 }
+_AGENTS_SDK_IGNORES = {
+    *("top_k", "seed", "stop", "stop_sequences", "max_completion_tokens", "reasoning_effort", "thinking", "betas")
+}
+"""Its `ModelSettings` has no such fields, and drops them in silence."""
 _LANGCHAIN_AGENTS = {"create_agent", "create_react_agent", "create_tool_calling_agent", "create_openai_tools_agent"}
 _OTHERS = {
     "autogen_agentchat": ("AssistantAgent",),
@@ -144,7 +148,9 @@ def _set_settings(m: Machine, agent: Agent, given: Value | None) -> None:
             .replace("effort", "reasoning_effort")
             .replace("reasoning_reasoning", "reasoning")
         )
-        if name in ("model_kwargs", "settings"):
+        if isinstance(given, Ext) and given.path[0] == "agents" and name in _AGENTS_SDK_IGNORES:
+            agent.notes.append(f"The code sets {key}, which the framework does not send. Nor does the adapter.")
+        elif name in ("model_kwargs", "settings", "extra_args"):
             _set_settings(m, agent, value)
         elif name in _MODEL_SETTINGS:
             shown = (
