@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from upshift.differ.rule import Rule
     from upshift.runner.command.launch import Command
 
-_FOR_THE_PROVIDERS = ("OPENAI_", "ANTHROPIC_")
+_SAFEGUARDS = ("--dry-run", "--max-cost-usd", "--max-n", "--no-repair")
+"""Added to the end of the line, one would reach the command, and upshift would spend as if it had not been given."""
 
 _INSTEAD = {
     "--agent": "Give either an agent's folder or a command",
@@ -42,11 +43,17 @@ def parse(
         return None
     from upshift.capture.guard import Listen
     from upshift.capture.upstream import choose_upstreams
+    from upshift.cli.session import command_environment
     from upshift.runner.command.launch import Command
 
     if sys.argv[-len(words) - 1 :] != ["--", *words]:
         raise InputError(
             f"Unexpected argument {words[0]!r}. An agent's folder follows --agent, and your own command follows `--`."
+        )
+    for flag in (word.partition("=")[0] for word in words if word.partition("=")[0] in _SAFEGUARDS):
+        raise InputError(
+            f"{flag} stands after `--`, where it goes to your command and not to upshift. Move it before `--`. "
+            "If it is your command's own flag, write: -- sh -c '...'"
         )
     for flag in (flag for flag, value in others.items() if value):
         raise InputError(f"{flag} does not go with your own command. {_INSTEAD[flag]}.")
@@ -54,9 +61,7 @@ def parse(
         raise InputError(f"--model-env {model_env}: give only the name of the variable, as in --model-env MODEL.")
     if upstream is not None:
         choose_upstreams(upstream, os.environ, Listen().url(0))  # Refuses one that is no URL.
-    # The rest of ./.env may be meant for production, and tests that do not read that file must not get it.
-    env = {k: v for k, v in os.environ.items() if k not in from_dotenv or k.startswith(_FOR_THE_PROVIDERS)}
-    return Command(words, model_env, upstream, env)
+    return Command(words, model_env, upstream, command_environment(from_dotenv))
 
 
 def require_model(named: str | None, flag: str) -> str:

@@ -223,6 +223,21 @@ def test_only_the_providers_lines_of_dotenv_reach_the_command_and_no_key_the_dis
     assert not [file for file in Path("runs").rglob("*") if file.is_file() and key in file.read_text()]
 
 
+def test_no_credential_of_a_request_or_of_the_command_reaches_the_disk():
+    sent, typed = "gateway-key-from-a-file-01", "hunter2-hunter2-0001"
+    write("key.txt", sent)
+    text = (
+        "import json, urllib.request as web; key = open('key.txt').read(); "
+        "body = json.dumps({'model': 'old', 'messages': [{'role': 'user', 'content': f'C3 {sys.argv}'}]}).encode(); "
+        "url = os.environ['OPENAI_BASE_URL'] + '/chat/completions'; "
+        "web.urlopen(web.Request(url, body, {'authorization': f'Bearer {key}'})); sys.exit(f'{key} {sys.argv[1:]}')"
+    )
+    done = upgrade("new", (*script(text), "--db-password", typed), "--n 1 --max-n 1")
+    kept = said(done) + "".join(file.read_text() for file in Path("runs").rglob("*") if file.is_file())
+    assert "REDACTED ['--db-password', 'REDACTED']" in kept
+    assert sent not in kept and typed not in kept
+
+
 def test_upstream_names_the_host(host, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:0/v1")
     assert upgrade("new", script(), f"--n 1 --max-n 1 --upstream {host.url}").code == 0
@@ -246,6 +261,8 @@ def test_a_dry_run_runs_and_writes_nothing():
     ("words", "message"),
     [
         ("--baseline-model old touch ran", "Unexpected argument 'touch'"),
+        ("--baseline-model old -- touch ran --dry-run", "--dry-run stands after `--`"),
+        ("--baseline-model old -- touch ran --max-cost-usd=1", "--max-cost-usd stands after `--`"),
         ("-- touch ran", "Name the model with --baseline-model"),
         ("--baseline-model old --agent a -- touch ran", "--agent does not go with your own command"),
         ("--baseline-model old --provider sim -- touch ran", "--provider does not go"),

@@ -12,13 +12,12 @@ from dataclasses import dataclass, field, replace
 from importlib import resources
 from pathlib import Path
 
-from upshift.capture.guard import Listen
 from upshift.capture.proxy import Proxy
 from upshift.capture.upstream import URL_VARIABLES
 from upshift.errors import HarnessError
 from upshift.files import storing
 from upshift.jsontext import digest
-from upshift.redact import environment_secrets, scrub
+from upshift.redact import command_secrets, environment_secrets, scrub
 from upshift.runner.budget import Budget
 from upshift.runner.children import Finished, run_child
 from upshift.runner.command.observed import WHOLE, Kind, Observed
@@ -38,7 +37,11 @@ class Command:
     env: Mapping[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
 
     def __str__(self) -> str:
-        return scrub(shlex.join(self.words), environment_secrets())
+        return scrub(shlex.join(self.words), self.secrets)
+
+    @property
+    def secrets(self) -> list[str]:
+        return environment_secrets() + command_secrets(self.words)
 
     @property
     def name(self) -> str:
@@ -84,7 +87,7 @@ class Launch:
             (folder / "events").touch()
             tap = Tap(self.aim, self.budget, lambda: (folder / "events").stat().st_size)
             try:
-                async with Proxy(tap, self.command.upstream, listen=Listen(port=0)) as proxy:
+                async with Proxy(tap, self.command.upstream, command=self.command.words) as proxy:
                     finished = await self._run(folder, proxy, tap)
                 if tap.halt:
                     raise tap.halt
@@ -147,7 +150,7 @@ class Launch:
 
     def _read(self, folder: Path, tap: Tap, finished: Finished | None) -> Observed:
         results = read_events(folder / "events")
-        seen = Observed("pytest", results or Results(), tap.sent, finished)
+        seen = Observed("pytest", results or Results(), tap.sent, finished, [*tap.secrets, *self.command.secrets])
         if results or self.kind == "pytest":
             for result in seen.results.tests.values() if tap.halted_at is not None else ():
                 if result.span and result.span.end > (tap.halted_at or 0):

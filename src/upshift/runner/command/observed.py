@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from upshift.redact import environment_secrets, scrub
+from upshift.redact import scrub
 from upshift.runner.children import Finished
 from upshift.runner.command.results import Result, Results, Span
 from upshift.runner.command.tap import Aim, Sent
@@ -25,6 +25,8 @@ class Observed:
     sent: list[Sent]
     finished: Finished | None
     """None if upshift stopped the run."""
+    secrets: list[str] = field(repr=False)
+    """What its output may echo: the credentials of its requests, its environment and its words."""
     fault: str | None = None
     """What is wrong with its report, as a clause."""
 
@@ -73,9 +75,8 @@ class Observed:
             found.update(self.during(test), *map(self.of_fixture, self.result(test).fixtures))
         return [sent for sent in self.sent if sent in found]
 
-    @staticmethod
-    def scrubbed(text: str) -> str:
-        return scrub(text, environment_secrets())
+    def scrubbed(self, text: str) -> str:
+        return scrub(text, sorted(self.secrets, key=len, reverse=True))
 
     def last_output(self, most: int = 600) -> str:
         """The end of each stream."""

@@ -234,7 +234,7 @@ def _name(tests: Sequence[str]) -> str:
     """`tests/test_agent.py::test_refund[late]` is `test_agent.test_refund-late`."""
     if tests[0] == WHOLE:
         return "command"
-    first, *rest = tests[0].split("::")
+    first, *rest = scrub(tests[0], environment_secrets()).split("::")
     parts = [PurePosixPath(first).stem if rest and first.endswith(".py") else first, *rest]
     name = ".".join(filter(None, ("-".join(re.findall(r"[A-Za-z0-9_]+", part)) for part in parts)))
     name = name[:110].strip("._-") or "test"

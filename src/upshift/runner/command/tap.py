@@ -6,12 +6,14 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from upshift.capture.exchange import Answer, Exchange, ModelRequest
+from upshift.capture.privacy import secrets_in
 from upshift.capture.proxy import Hook
 from upshift.capture.relay import Call
 from upshift.edits import Edit
 from upshift.episode import ApiError, Turn
 from upshift.errors import InputError, Outage, UpshiftError
 from upshift.jsontext import compact, dig, digest, loads
+from upshift.redact import environment_secrets
 from upshift.runner import line
 from upshift.runner.budget import Budget
 from upshift.wire import sse, translate
@@ -104,6 +106,8 @@ class Tap(Hook):
         self._translator = translate.Translator()
         self._failed_in_a_row = 0
         self.sent: list[Sent] = []
+        self.secrets: set[str] = set()
+        """The requests' own credentials, which the application may have from a file of its own."""
         self.halted = asyncio.Event()
         self.halt: UpshiftError | None = None
         self.halted_at: int | None = None
@@ -124,6 +128,8 @@ class Tap(Hook):
 
     async def handle(self, call: Call) -> None:
         request = call.request
+        for value in secrets_in([*request.headers.items(), *request.query.items()]):
+            self.secrets.update(environment_secrets({"key": value}))
         read = request.wire.read_request(request.body)
         topic = digest([(message.role, message.text) for message in read.messages[-1:]] + [len(read.messages)])
         prompt = read.setup.system_prompt[:_OPENING]
