@@ -72,6 +72,12 @@ def test_an_answer_that_holds_no_edit_changes_nothing(advising, proposals):
     assert upgrade("--repair-model adviser").result["verdict"] == "STAY PINNED"
 
 
+@pytest.mark.parametrize("proposals", [DELETION, {"edits": [DELETION]}])
+def test_an_edit_is_read_without_its_array_or_inside_an_object(advising, proposals):
+    advising.proposals = proposals
+    assert upgrade("--repair-model adviser").result["verdict"] == "SAFE WITH PATCH"
+
+
 def test_its_calls_are_under_the_ceiling(advising):
     advising.proposals = [DELETION | {"new": "Be careful. " + LITERAL}]
     prices = "--price old=0,0 --price new=0,0 --price adviser=100,0"

@@ -2,11 +2,9 @@
 
 import functools
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Self
-
-from pydantic import BaseModel
 
 from upshift.episode import Turn, Usage
 
@@ -66,14 +64,15 @@ def _rates(model: str, tier: str | None, on: datetime | None) -> tuple[float, ..
     return per_call, *((price - per_call) / 1000 for price in thousands)
 
 
-class Bill(BaseModel):
+@dataclass(slots=True)
+class Bill:
     calls: int = 0
     input_tokens: int = 0
     cached_input_tokens: int = 0
     output_tokens: int = 0
     known_usd: float = 0.0
     calls_without_usage: int = 0
-    unpriced_models: list[str] = []
+    unpriced_models: list[str] = field(default_factory=list)
 
     @property
     def cost_usd(self) -> float | None:
@@ -101,5 +100,6 @@ class Bill(BaseModel):
     @classmethod
     def total(cls, bills: Iterable["Bill"]) -> Self:
         parts = list(bills)
-        sums = {name: sum(getattr(b, name) for b in parts) for name in cls.model_fields.keys() - {"unpriced_models"}}
+        counts = (one.name for one in fields(cls) if one.name != "unpriced_models")
+        sums = {name: sum(getattr(bill, name) for bill in parts) for name in counts}
         return cls(**sums, unpriced_models=sorted({model for bill in parts for model in bill.unpriced_models}))

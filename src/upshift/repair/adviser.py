@@ -104,14 +104,15 @@ def _transcript(episode: Episode) -> str:
 
 
 def _read_proposals(answer: str) -> Iterator[Repair]:
-    """Models put prose or a code fence around the array."""
+    """Models put prose, a code fence or an object around the array, or leave the array out for a single edit."""
     entries: list[Json] = []
-    for start in [index for index, character in enumerate(answer) if character == "["][:20]:
+    for start in [index for index, character in enumerate(answer) if character in "[{"][:20]:
         try:
-            if entries := objects(json.JSONDecoder().raw_decode(answer, start)[0]):
-                break
+            found = json.JSONDecoder().raw_decode(answer, start)[0]
         except (ValueError, RecursionError):
             continue
+        if entries := [entry for entry in objects(found) or objects([found]) if entry.keys() & {"old", "new"}]:
+            break
     for entry in entries:
         tool, old, new, reason = (entry.get(key) or "" for key in ("tool", "old", "new", "reason"))
         if (

@@ -1,5 +1,6 @@
 """Single runs, and what runs cost."""
 
+import dataclasses
 from collections.abc import Sequence
 
 from upshift.jsontext import Json
@@ -41,7 +42,7 @@ def show_run(run: Run, cases: Sequence[str]) -> None:
 
 
 def _priced(bill: Bill) -> Json:
-    return bill.model_dump() | {"cost_usd": bill.cost_usd}
+    return dataclasses.asdict(bill) | {"cost_usd": bill.cost_usd}
 
 
 def cost_sheet(runs: Sequence[Run]) -> Json:

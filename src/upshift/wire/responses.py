@@ -78,7 +78,8 @@ class Responses(Wire):
     def _read_tool(self, tool: Json) -> Json:
         if tool.get("type") != "function" or "name" not in tool:
             return tool
-        read: Json = {"type": "function", "function": {key: value for key, value in tool.items() if key != "type"}}
+        read: Json = {"type": "function", "function": dict(tool)}
+        del read["function"]["type"]
         if tool.get("strict") is None:
             read["function"].pop("strict", None)
             read[STRICT_BY_DEFAULT] = True
