@@ -92,6 +92,13 @@ def test_baseline_broken(host):
     assert (done.code, done.result["verdict"]) == (1, "BASELINE_BROKEN") and "add_note was never called" in done.out
 
 
+def test_a_case_that_is_still_a_hole_is_never_safe(host):
+    write_agent(cases=[note_case(0, user_messages=["[[MISSING: a request]]"])], prompt="Today is [[MISSING: date]].")
+    result = upgrade().result
+    assert result["verdict"] == "INCONCLUSIVE" and "note0" in result["reasons"][0]
+    assert "marked holes" in result["next_steps"][0]["text"] and "not quite your agent" in str(result["limits"])
+
+
 def test_an_empty_suite_is_inconclusive(host):
     write_agent(cases=[])
     assert upshift("validate --agent agent --json").json["errors"][0].startswith("agent/cases/cases.json: has no case")

@@ -53,6 +53,9 @@ class Provider(ABC):
         self.secrets: Sequence[str] = ()
         """Values to remove from errors before they are shown or recorded."""
 
+    def prepare(self) -> None:  # noqa: B027
+        """Called before each attempt is timed. Do slow set-up here, once, such as loading an SDK."""
+
     @abstractmethod
     async def send(self, call: Call) -> Response:
         """Make one attempt. Raise `ConnectionError` or `TimeoutError` if no reply came."""

@@ -88,7 +88,7 @@ class HostedProvider(Provider):
             found[self.key_variables[0]] = self._key or _NO_KEY
         return found
 
-    async def send(self, call: Call) -> Response:
+    def prepare(self) -> None:
         if self._client is None:
             if self._official and not self._key:
                 raise AccountError(
@@ -98,6 +98,9 @@ class HostedProvider(Provider):
             # Following a redirect would hand the request, and some key headers, to another host.
             http = httpx2.AsyncClient(limits=httpx2.Limits(max_connections=None), follow_redirects=False)
             self._sdk, self._client = self._connect(self._key or _NO_KEY, self._root, http)
+
+    async def send(self, call: Call) -> Response:
+        self.prepare()
         options = {
             "headers": self._headers(call),
             "params": self._query | dict(call.query),

@@ -113,6 +113,7 @@ class Line:
     async def _attempt(self, call: Call) -> tuple[Turn, Reply | None, Mapping[str, str]]:
         while (pause := self._paused_until - time.monotonic()) > 0:  # noqa: ASYNC110
             await asyncio.sleep(pause)
+        self.provider.prepare()
         await self._budget.reserve(self.model)
         turn, reply, response = None, None, Response(0, None)
         started = time.perf_counter()

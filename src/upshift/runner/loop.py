@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from upshift.agent.adapter import Adapter, load_backend
+from upshift.agent.adapter import HOLE_MARK, Adapter, load_backend
 from upshift.agent.models import Case
 from upshift.edits import Edit, apply
 from upshift.episode import Ending, Episode, ToolCall
@@ -30,6 +30,7 @@ class AdapterSource(Source):
     def __init__(self, adapter: Adapter, workers: int | None) -> None:
         self.adapter = adapter
         self.model, self.provider = adapter.config.model, WIRES[adapter.setup.endpoint].provider
+        self.unwritten_cases = [case.id for case in adapter.cases.values() if HOLE_MARK in "".join(case.user_messages)]
         self._config = adapter.config
         self._workers = workers or DEFAULT_WORKERS
         self._backend = load_backend(adapter)

@@ -58,6 +58,8 @@ class Source(ABC):
     """Whether edits can be applied to what this source runs."""
     patch: bytes | None = None
     """The user's own patch, with which every run but a baseline is made."""
+    unwritten_cases: Sequence[str] = ()
+    """Cases that still hold a hole left by `adapt`. Passing them shows nothing."""
     model: str | None = None
     provider: str = "openai"
     """Those to use when no flag names one."""

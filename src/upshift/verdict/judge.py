@@ -20,7 +20,8 @@ from upshift.words import listing, plural
 def judge(evidence: Evidence, folder: Path) -> Result:
     """`folder` is where the patch will be written."""
     runner = evidence.trials.runner
-    verdict = verdict_of(evidence, own_patch=bool(runner.source.patch))
+    measured, unwritten = verdict_of(evidence, own_patch=bool(runner.source.patch)), runner.source.unwritten_cases
+    verdict = Verdict.INCONCLUSIVE if unwritten and measured.exit_code == 0 else measured
     unpatched, patched, shipped = evidence.unpatched, evidence.patched, evidence.shipped
     old, new = unpatched.baseline.manifest.target, unpatched.run.manifest.target
     comparison, regressed = _compare(unpatched), unpatched.decision.regressed
@@ -32,7 +33,8 @@ def judge(evidence: Evidence, folder: Path) -> Result:
         verdict=verdict,
         reasons=[
             *_too_strict(still_broken or breaks_of([unpatched])),
-            *reasons_for(verdict, evidence),
+            *[f"A marked hole stands in for a real request in {listing(unwritten, 3)}."] * bool(unwritten),
+            *reasons_for(measured, evidence),
             *_where_verified(verdict, verified_at),
         ],
         tag=evidence.trials.tag,

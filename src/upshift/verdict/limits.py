@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from statistics import fmean, median_low
 
+from upshift.agent.adapter import HOLE_MARK
 from upshift.capture.frameworks import caveat
 from upshift.differ.power import Reach, reach
 from upshift.differ.rule import READS_AS_FAIL
@@ -126,6 +127,8 @@ def _of_the_setup(side: Side) -> Iterator[str]:
         yield f"Since the baseline was recorded, more has changed than the model: {', '.join(changes)}."
     if manifest.setup and (lost := WIRES[manifest.setup.endpoint].uncarried(manifest.setup)):
         yield f"The {manifest.setup.endpoint} endpoint has no place for {', '.join(lost)}, so it was not sent."
+    if manifest.setup and HOLE_MARK in manifest.setup.model_dump_json():
+        yield "The prompt or a tool still has a marked hole, so what was tested is not quite your agent."
     if manifest.suite.scope == "request_contract":
         yield "The tools were replayed or stubbed: this tests the requests and the model's choices, not your code."
     if manifest.setup and manifest.suite.framework and (sentence := caveat(manifest.suite.framework)):

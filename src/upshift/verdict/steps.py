@@ -83,6 +83,8 @@ def _complete_the_evidence(evidence: Evidence) -> Iterator[Step]:
     lost = lost_reps(side)
     if not side.decision.cases:
         yield Step(text="Add cases, and use a new --tag.")
+    if evidence.trials.runner.source.unwritten_cases:
+        yield Step(text="Replace the marked holes in cases/cases.json with real requests. Then use a new --tag.")
     if passed_nothing(side) and not (side.decision.unsettled or evidence.outage):
         yield Step(text="Make the cases pass on the baseline, however often they are run. Then use a new --tag.")
     if Ending.HARNESS_ERROR in lost:

@@ -1,7 +1,8 @@
 """Drift between two recorded runs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from statistics import median
 
 from upshift.differ.drift.compare import compare
 from upshift.differ.drift.finding import Drift, Footprint
@@ -51,7 +52,7 @@ def between_runs(baseline: Run, candidate: Run, reps: int | None = None) -> Drif
     if changed:
         drift.notes.append(f"Left out {plural(len(changed), 'case')} edited between the runs: {listing(changed, 3)}.")
     if files := [name for name, hashed in old.suite.files.items() if new.suite.files.get(name, hashed) != hashed]:
-        drift.notes.append(f"{listing(files, 3)} changed between the runs, so a finding may not be the model's doing.")
+        drift.notes.append(f"A finding may not be the model's doing: {listing(files, 3)} changed between the runs.")
     return drift
 
 
@@ -93,13 +94,12 @@ def _input(setup: Setup | None) -> list[object]:
 
 @dataclass
 class _Meter:
-    """An episode counts towards a mean only if all of its calls are known."""
+    """An episode counts only if all of its calls are known. Latency is a median, which a slow start does not move."""
 
     prices: Prices
     dollars: float = 0
     priced: int = 0
-    seconds: float = 0
-    timed: int = 0
+    seconds: list[float] = field(default_factory=list)
 
     def add(self, episodes: list[Episode]) -> None:
         for episode in episodes:
@@ -110,12 +110,11 @@ class _Meter:
                 self.dollars += sum(filter(None, costs))
                 self.priced += 1
             if waits and None not in waits:
-                self.seconds += sum(filter(None, waits))
-                self.timed += 1
+                self.seconds.append(sum(filter(None, waits)))
 
     @property
     def footprint(self) -> Footprint:
         return Footprint(
             cost_usd=round(self.dollars / self.priced, 8) if self.priced else None,
-            latency_s=round(self.seconds / self.timed, 3) if self.timed else None,
+            latency_s=round(median(self.seconds), 3) if self.seconds else None,
         )
