@@ -1,5 +1,6 @@
 """upshift's own tool loop: the source of episodes for an adapter."""
 
+import asyncio
 from collections.abc import Iterator, Sequence
 
 from upshift.agent.adapter import HOLE_MARK, Adapter, load_backend
@@ -90,6 +91,7 @@ class AdapterSource(Source):
         if not sidecar.stuck:
             self._idle.append(sidecar)
         shop.finished(job, episode)
+        await asyncio.sleep(0)  # With a provider that never waits, this is where Ctrl-C gets through.
 
     async def _converse(
         self, job: Job, case: Case, episode: Episode, shop: Workshop, sidecar: Sidecar, tools: Tools

@@ -7,6 +7,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from upshift.agent.usercode import describe, is_users
@@ -15,25 +16,30 @@ from upshift.errors import HarnessError
 T = TypeVar("T")
 
 
+QUICK_S = 0.002
+"""Most calls end within this. To wait for them on the spot is cheaper than a round through the event loop."""
+
+
 class Sidecar:
     """One thread serves a whole episode, as sqlite needs. It is a daemon, so Ctrl-C never waits for it."""
 
     def __init__(self) -> None:
         self.stuck = False
-        self._tasks: queue.SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]] | None] = queue.SimpleQueue()
+        self._tasks: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
     async def run(self, function: Callable[[], T], timeout_s: float) -> T:
         """Raises `HarnessError`, with the user's file and line, if `function` raises or takes too long."""
-        loop = asyncio.get_running_loop()
-        future: asyncio.Future[T] = loop.create_future()
-        timer = loop.call_later(timeout_s, self._give_up, future, timeout_s)
+        future: Future[T] = Future()
+        future.set_running_or_notify_cancel()
         self._tasks.put((function, future))
+        with contextlib.suppress(TimeoutError):
+            return future.result(QUICK_S)
         try:
-            return await future
-        finally:
-            timer.cancel()
+            return await asyncio.wait_for(asyncio.wrap_future(future), timeout_s)
+        except TimeoutError:
+            raise self._give_up(timeout_s) from None
 
     def close(self) -> None:
         self._tasks.put(None)
@@ -41,29 +47,17 @@ class Sidecar:
     def _serve(self) -> None:
         while task := self._tasks.get():
             function, future = task
-            result, error = None, None
             try:
-                result = function()
+                future.set_result(function())
             except HarnessError as failure:
-                error = failure
+                future.set_exception(failure)
             except BaseException as failure:
-                error = HarnessError(describe(failure))
-            with contextlib.suppress(RuntimeError):  # The loop has closed, and nobody waits.
-                future.get_loop().call_soon_threadsafe(_resolve, future, result, error)
+                future.set_exception(HarnessError(describe(failure)))
 
-    def _give_up(self, future: asyncio.Future[Any], timeout_s: float) -> None:
+    def _give_up(self, timeout_s: float) -> HarnessError:
         self.stuck = True
         frame = sys._current_frames().get(self._thread.ident or 0)
         places = [place for place in (traceback.extract_stack(frame) if frame else ()) if is_users(place.filename)]
         where = f"{places[-1].filename}, line {places[-1].lineno}: " if places else ""
         message = f"{where}no answer after {timeout_s:g} s. If it needs longer, raise backend_timeout_s in agent.json."
-        _resolve(future, None, HarnessError(message))
-
-
-def _resolve(future: asyncio.Future[Any], result: Any, error: Exception | None) -> None:
-    if future.done():
-        return
-    if error:
-        future.set_exception(error)
-    else:
-        future.set_result(result)
+        return HarnessError(message)
