@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from tests.support.cli import read, upshift
-from tests.support.host import say
+from tests.support.host import error, say
 from tests.support.notes import note_case, write_agent
 from tests.support.upgrade import candidate, upgrade
 
@@ -67,6 +67,31 @@ def test_shards_of_another_prompt_are_refused(host):
     write_agent(cases=2, prompt="You keep lists.")
     done = upshift("upgrade --agent agent --candidate-model new --tag t")
     assert done.code == 2 and "the system prompt" in done.err
+
+
+@pytest.mark.parametrize(
+    ("change", "named"), [({"prompt": "You keep lists."}, "the system prompt"), ({"cases": 3}, "the cases")]
+)
+@pytest.mark.parametrize(
+    "command", ["upgrade --agent agent --candidate-model new --tag t", "diff t-baseline t-candidate"]
+)
+def test_an_earlier_shard_of_another_agent_is_refused(host, change, named, command):
+    write_agent(**{"cases": 2} | change)
+    record("1/2")
+    write_agent(cases=2)
+    record("2/2")
+    host.seen.clear()
+    done = upshift(command)
+    assert (done.code, host.seen) == (2, []) and "shard 1-of-2" in done.err and named in done.err
+
+
+def test_a_shard_without_evidence_may_start_again_with_another_model(host):
+    write_agent(cases=2)
+    works, host.behave = host.behave, lambda seen: error("Incorrect API key provided.", 401)
+    assert upshift("run --agent agent --model old --run-id r --shard 1/2").code
+    host.behave = works
+    assert upshift("run --agent agent --model new --run-id r --shard 2/2").code == 0
+    assert upshift("cost r").code == 0
 
 
 @pytest.mark.parametrize("shard", ["0/3", "4/3", "1/0", "2", "a/b"])

@@ -70,7 +70,7 @@ def run(
         hosts, model = Hosts(), session.model_for(source, model, "--model")
         target = hosts.target(session.provider_for(source, provider, model), model, source.base_url)
         name, cases = id_for(source.suite.name, model), choose_cases(source.suite, case, part)
-        recorded = session.run_to_end(run_once(source, hosts, target, name, cases, options, progress))
+        recorded = session.run_to_end(run_once(source, hosts, target, name, cases, options, progress, part))
     if as_json:
         print_json(recorded.summary())
     else:

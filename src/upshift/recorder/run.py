@@ -20,6 +20,7 @@ from upshift.recorder.prices import Bill, Prices
 from upshift.redact import environment_secrets
 
 MANIFEST_FILE = "manifest.json"
+SHARDS_FOLDER = "shards"
 
 _REP_FILE = re.compile(r"rep_(\d+)\.json")
 
@@ -63,6 +64,12 @@ class Run:
     @classmethod
     def read(cls, path: Path, prices: Mapping[str, tuple[float, float]] | None = None) -> Self:
         manifest = read_manifest(path)
+        for file in sorted(path.glob(f"{SHARDS_FOLDER}/*/{MANIFEST_FILE}")):
+            if changes := manifest.changes_from(read_manifest(file.parent)):
+                raise InputError(
+                    f"{path}: shard {file.parent.name} differs from the last one merged in {', '.join(changes)}, and "
+                    "their reps are never mixed. Record every shard alike, and merge them into a fresh folder."
+                )
         manifest.prices |= prices or {}
         return cls(path, manifest)
 
@@ -145,6 +152,11 @@ class Run:
         """Keep an episode that is no evidence, because its calls were paid for."""
         write_atomic(self._aside(episode), records.encode(episode, self._secrets))
         self._charge(episode)
+
+    def mark_shard(self, index: int, count: int) -> None:
+        """Merging overwrites the manifest, so each shard keeps a copy under a name of its own."""
+        copy = self.path / SHARDS_FOLDER / f"{index}-of-{count}" / MANIFEST_FILE
+        write_atomic(copy, read_text(self.path / MANIFEST_FILE))
 
     def _aside(self, episode: Episode) -> Path:
         return self.path / "set_aside" / f"{episode.case_id}.{episode.rep}.{uuid.uuid4().hex[:8]}.json"

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import TracebackType
@@ -12,7 +13,7 @@ import filelock
 from upshift.errors import InputError, StorageError
 from upshift.files import storing, write_atomic
 from upshift.recorder.manifest import Manifest
-from upshift.recorder.run import MANIFEST_FILE, Run, read_manifest
+from upshift.recorder.run import MANIFEST_FILE, SHARDS_FOLDER, Run, read_manifest
 from upshift.redact import environment_secrets, scrub
 
 
@@ -124,6 +125,7 @@ class Store:
             )
         if old.size or old.bill.calls:
             self._supersede(old)
+        shutil.rmtree(old.path / SHARDS_FOLDER, ignore_errors=True)
         return Run(old.path, manifest)
 
     def _supersede(self, old: Run) -> None:

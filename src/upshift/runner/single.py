@@ -21,10 +21,19 @@ def choose_cases(suite: Suite, named: Sequence[str] | None, shard: tuple[int, in
 
 
 async def run_once(
-    source: Source, hosts: Hosts, target: Target, run_id: str, cases: Sequence[str], options: Options, watcher: Watcher
+    source: Source,
+    hosts: Hosts,
+    target: Target,
+    run_id: str,
+    cases: Sequence[str],
+    options: Options,
+    watcher: Watcher,
+    shard: tuple[int, int] = (1, 1),
 ) -> Run:
     async with open_runner(source, hosts, options, watcher) as runner:
         run = runner.open(run_id, target)
+        if shard != (1, 1):
+            run.mark_shard(*shard)
         clear_cost_stop(run.path)
         watcher.stage(f"Running {target}")
         try:
